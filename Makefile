@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# A folder's time changes when a file is added to it, which the editable install has to follow.
+PACKAGES := app app/cli engines engines/models pricing producer shared training workers
+
+.PHONY: demo test lint bench
+
+demo: .venv/with-base
+	@$(BIN)/hangtag run examples/feed.csv --format table
+
+test: .venv/with-test
+	$(BIN)/pytest
+
+lint: .venv/with-test,lint,train
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/with-test,train
+	$(BIN)/python benchmarks/pipeline.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/with-%: pyproject.toml constraints.txt $(PACKAGES) | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --config-settings editable_mode=strict \
+		--editable '.$(if $(filter base,$*),,[$*])'
+	@touch $@

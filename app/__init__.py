@@ -1,0 +1,20 @@
+"""Category, colours, design complexity and a fair price for each garment in a crawl."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hangtag.api import results, run, stream
+    from hangtag.shared.errors import HangtagError
+    from hangtag.shared.records import Product, Record
+
+__all__ = ["HangtagError", "Product", "Record", "results", "run", "stream"]
+
+_HOMES = {"HangtagError": "shared.errors", "Product": "shared.records", "Record": "shared.records"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `hangtag --help` and the producer load no more than they need.
+    if name in __all__:
+        return getattr(import_module(f"hangtag.{_HOMES.get(name, 'api')}"), name)
+    raise AttributeError(f"module 'hangtag' has no attribute {name!r}")

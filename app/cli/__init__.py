@@ -1,0 +1,54 @@
+"""The `hangtag` command. Each subcommand imports what it needs when it runs, to start quickly."""
+
+import logging
+import os
+import signal
+import sys
+
+import click
+
+from hangtag.cli.results import results
+from hangtag.cli.run import run
+from hangtag.shared.errors import HangtagError
+
+INTERRUPTED = 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="hangtag")
+def hangtag() -> None:
+    """Category, colours, design complexity and a fair price for each garment in a crawl."""
+
+
+for command in (run, results):
+    hangtag.add_command(command)
+
+
+class StandardError(logging.Handler):
+    """Looks the stream up each time, since a progress bar swaps it to keep messages above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    # Work is spread over cores by our own threads; a library's pool would only spin beside them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    log = logging.getLogger("hangtag")
+    log.addHandler(StandardError())
+    log.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(hangtag(standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        log.error("hangtag: %s", error.format_message())
+        sys.exit(error.exit_code)
+    except (HangtagError, OSError) as error:
+        log.error("hangtag: %s", error)
+        sys.exit(1)
+    except click.Abort:
+        log.error("hangtag: interrupted")
+        sys.exit(INTERRUPTED)

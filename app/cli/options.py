@@ -1,0 +1,48 @@
+"""Flags that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+from hangtag.shared.errors import HangtagError
+
+Command = Callable[..., Any]
+
+
+def pairs(flag: str, values: tuple[str, ...]) -> dict[str, str]:
+    for value in values:
+        if not all(value.partition("=")):
+            raise HangtagError(f"{flag} takes NAME=VALUE, not {value!r}")
+    return dict(value.split("=", 1) for value in values)
+
+
+def feed_options(command: Command) -> Command:
+    """Passes the command a `reading`."""
+
+    @click.option(
+        "--set",
+        "defaults",
+        multiple=True,
+        metavar="FIELD=VALUE",
+        help="A value for products that lack one, such as country=DE.",
+    )
+    @click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="How to read 03/04/2026.")
+    @wraps(command)
+    def with_reading(defaults: tuple[str, ...], dates: str | None, **others: Any) -> Any:
+        from hangtag.producer.feeds import Reading
+
+        day_first = dates == "dmy" if dates else None
+        return command(
+            reading=Reading(defaults=pairs("--set", defaults), day_first=day_first), **others
+        )
+
+    return with_reading
+
+
+book_option = click.option(
+    "--book", metavar="BOOK", help="A price book.  [default: the starter book]"
+)
+masks_option = click.option("--masks", is_flag=True, default=None, help="Add each garment's mask.")
+colors_option = click.option("--colors", metavar="K", help="K-means clusters.  [default: 5]")

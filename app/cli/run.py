@@ -1,0 +1,102 @@
+"""`hangtag run`."""
+
+import logging
+import sys
+import time
+from collections import Counter
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from hangtag.cli.options import book_option, colors_option, feed_options, masks_option
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.settings import LOCAL_JOB, Settings
+
+if TYPE_CHECKING:
+    from hangtag.producer.feeds import Reading
+
+log = logging.getLogger(__name__)
+
+ROWS_BESIDE_STORED_RESULTS = 40
+
+
+def counted(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common() if count)
+
+
+@click.command()
+@click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
+@click.option("--out", "results", metavar="LOCATION", help="Store the records; a rerun resumes.")
+@click.option("--job", default=LOCAL_JOB, show_default=True, help="A new job does everything anew.")
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["table", "jsonl"]),
+    help="What to print.  [default: a table on a terminal; else jsonl, or nothing with --out]",
+)
+@masks_option
+@book_option
+@colors_option
+@click.option("--threads", metavar="N", help="Cores to use.  [default: all]")
+@feed_options
+def run(
+    inputs: tuple[str, ...], job: str, kind: str | None, reading: "Reading", **flags: Any
+) -> None:
+    """Run the whole pipeline on this machine.
+
+    INPUT is a CSV or JSON Lines feed, an image, a folder of images, a URL, or - for a feed on
+    standard input.
+    """
+    import msgspec
+
+    from hangtag.producer.inputs import check_exists, estimate_count, read_inputs
+
+    settings = Settings.load(**flags)
+    check_exists(inputs)
+
+    from hangtag.display import RecordTable, progress_bar
+    from hangtag.local import LocalRun
+
+    preview = kind is None and settings.results
+    kind = kind or ("table" if sys.stdout.isatty() else None if settings.results else "jsonl")
+    table = RecordTable() if kind == "table" else None
+    local = LocalRun(read_inputs(inputs, reading, settings), settings, job)
+    bar = progress_bar(table and table.console)
+    task = bar.add_task("", total=None if bar.disable else estimate_count(inputs))
+    statuses: Counter[str] = Counter()
+    causes: Counter[str] = Counter()
+    started = time.monotonic()
+    try:
+        with closing(iter(local)) as records:
+            for record in records:
+                if not statuses and (table or not sys.stdout.isatty()):
+                    bar.start()  # not sooner: a first run shows the model's download here
+                statuses[record.status.replace("_", " ")] += 1
+                causes.update([record.error.code] if record.error else [])
+                bar.advance(task)
+                if table and not (preview and table.rows >= ROWS_BESIDE_STORED_RESULTS):
+                    table.add(record)
+                elif kind == "jsonl":
+                    sys.stdout.buffer.write(msgspec.json.encode(record) + b"\n")
+                    sys.stdout.buffer.flush()
+    finally:
+        if bar.live.is_started:
+            bar.stop()
+        if statuses:
+            skipped = local.skipped + Counter({"unreadable rows": reading.bad_rows})
+            log.info(
+                "%s in %.1f s%s%s%s",
+                counted(statuses),
+                time.monotonic() - started,
+                f"; failures: {counted(causes)}" if causes else "",
+                f"; skipped: {counted(skipped)}" if skipped else "",
+                f"; stored in {settings.results}" if settings.results else "",
+            )
+    if not statuses:
+        raise HangtagError("the input holds no products")
+    if statuses.keys() == {"failed"}:
+        assert record.error
+        raise HangtagError(
+            f"every product failed; the last because of this: {record.error.message}"
+        )

@@ -1,0 +1,84 @@
+"""Writes stored records as JSON Lines, or as flat CSV or Parquet for analysts."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any, BinaryIO
+
+from hangtag.shared.records import Record
+from hangtag.shared.store import decode_record
+
+ROW_GROUP = 20_000
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+COLUMNS: dict[str, type] = {
+    **dict.fromkeys(("id", "title", "brand", "country", "date", "shop", "status"), str),
+    **dict.fromkeys(("zone", "superclass", "subclass"), str),
+    "confidence": float,
+    **dict.fromkeys(("color", "color_family", "color_hex"), str),
+    **dict.fromkeys(("color_share", "complexity"), float),
+    "garments": int,
+    **dict.fromkeys(("price", "price_low", "price_high"), float),
+    **dict.fromkeys(("price_currency", "price_basis"), str),
+    "price_samples": int,
+    **dict.fromkeys(("listed_price", "original_price"), float),
+    **dict.fromkeys(("listed_currency", "category", "gender", "url", "image_url"), str),
+    **dict.fromkeys(("error_code", "error_message", "job", "processed_at"), str),
+}
+
+
+def flat(record: Record) -> dict[str, Any]:
+    """One row, about the garment for sale."""
+    row = {name: getattr(record, name, None) for name in COLUMNS}
+    row["garments"] = len(record.garments)
+    if record.garments:
+        garment = record.garments[0]
+        for name in ("zone", "superclass", "subclass", "confidence", "complexity"):
+            row[name] = getattr(garment, name)
+        for color in garment.colors[:1]:
+            row.update(color=color.name, color_family=color.family)
+            row.update(color_hex=color.hex, color_share=color.share)
+    if price := record.price:
+        row.update(price=price.amount, price_low=price.low, price_high=price.high)
+        row.update(
+            price_currency=price.currency, price_basis=price.basis, price_samples=price.samples
+        )
+    if record.error:
+        row.update(error_code=record.error.code, error_message=record.error.message)
+    return row
+
+
+def as_text(value: object) -> object:
+    """A leading apostrophe stops a spreadsheet from running crawled text as a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+
+
+def write_csv(rows: Iterator[dict[str, Any]], file: BinaryIO, encoding: str) -> None:
+    text = io.TextIOWrapper(file, encoding, newline="")
+    writer = csv.writer(text)
+    writer.writerow(COLUMNS)
+    writer.writerows(map(as_text, row.values()) for row in rows)
+    text.detach()
+
+
+def write_parquet(rows: Iterator[dict[str, Any]], file: BinaryIO) -> None:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    types = {str: pa.string(), float: pa.float64(), int: pa.int64()}
+    schema = pa.schema({name: types[kind] for name, kind in COLUMNS.items()})
+    with parquet.ParquetWriter(file, schema) as writer:
+        while group := list(islice(rows, ROW_GROUP)):
+            writer.write_table(pa.Table.from_pylist(group, schema))
+
+
+def export(lines: Iterable[bytes], kind: str, file: BinaryIO, for_spreadsheet: bool) -> None:
+    rows = (flat(decode_record(line)) for line in lines)
+    if kind == "jsonl":
+        file.writelines(line + b"\n" for line in lines)
+    elif kind == "csv":
+        # Excel only reads UTF-8 that begins with a byte-order mark; pipes do better without.
+        write_csv(rows, file, "utf-8-sig" if for_spreadsheet else "utf-8")
+    else:
+        write_parquet(rows, file)

@@ -1,0 +1,104 @@
+"""Finds the model files: those shipped here, and SigLIP, which is fetched and converted once."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from filelock import FileLock
+from safetensors import safe_open
+
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.files import atomic_write
+
+log = logging.getLogger(__name__)
+
+SHIPPED = Path(__file__).parent / "models"
+SEGMENTER = SHIPPED / "segmenter.onnx"
+TOWER_RANGES = SHIPPED / "siglip_ranges.npz"
+PROMPT_HEAD = SHIPPED / "prompt_head.npz"
+
+SIGLIP = "google/siglip-base-patch16-224"
+SIGLIP_REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
+SIGLIP_SHA256 = "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8"
+TOWER_FORMAT = 1  # raise it when siglip_graph.py changes what it writes
+
+
+def sha256(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@cache
+def segmenter_version() -> str:
+    return sha256(SEGMENTER)[:12]
+
+
+@cache
+def tower_version() -> str:
+    sources = f"{TOWER_FORMAT} {SIGLIP_SHA256} {sha256(TOWER_RANGES)}"
+    return hashlib.sha256(sources.encode()).hexdigest()[:12]
+
+
+@cache
+def classifier_version() -> str:
+    return f"{tower_version()[:6]}{sha256(PROMPT_HEAD)[:6]}"
+
+
+def siglip_checkpoint(cache_folder: Path) -> Path:
+    """The published float weights, downloaded if need be, and verified."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub import hf_hub_download
+
+    try:
+        path = Path(
+            hf_hub_download(
+                SIGLIP,
+                "model.safetensors",
+                revision=SIGLIP_REVISION,
+                cache_dir=cache_folder / "hub",
+            )
+        )
+    except Exception as error:  # the hub client passes on its HTTP library's errors
+        raise HangtagError(
+            f"cannot download {SIGLIP} from the model hub ({type(error).__name__}); "
+            f"check the network, or copy {cache_folder} from a machine that has it"
+        ) from error
+    if sha256(path) != SIGLIP_SHA256:
+        path.resolve().unlink()
+        path.unlink(missing_ok=True)
+        raise HangtagError(f"the download of {SIGLIP} has the wrong checksum; run again to refetch")
+    return path
+
+
+def tower_weights(cache_folder: Path) -> Callable[[str], np.ndarray]:
+    checkpoint = siglip_checkpoint(cache_folder)
+
+    def read(name: str) -> np.ndarray:
+        # Opened each time, so that the pages read do not pile up in this process.
+        with safe_open(checkpoint, "np") as tensors:
+            return np.asarray(tensors.get_tensor(f"vision_model.{name}"))
+
+    return read
+
+
+def tower_graph(cache_folder: Path, int8: bool) -> bytes:
+    from hangtag.engines.siglip_graph import TowerWriter
+
+    ranges = dict(np.load(TOWER_RANGES)) if int8 else None
+    graph: bytes = TowerWriter(tower_weights(cache_folder), ranges).write().SerializeToString()
+    return graph
+
+
+def int8_tower(cache_folder: Path) -> Path:
+    path = cache_folder / f"siglip-int8-{tower_version()}.onnx"
+    if not path.exists():
+        with FileLock(cache_folder / "siglip.lock"):
+            if not path.exists():
+                log.info("First use: fetching %s (813 MB) into %s", SIGLIP, cache_folder)
+                with atomic_write(path) as file:
+                    file.write(tower_graph(cache_folder, int8=True))
+    return path

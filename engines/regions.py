@@ -1,0 +1,76 @@
+"""A garment's place in a picture, which can be drawn at any size."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the picture
+WHOLE_PICTURE: Box = (0, 0, 1, 1)
+
+
+def bounds(mask: np.ndarray, window: Box = WHOLE_PICTURE) -> Box:
+    """The box around `mask`, which covers `window`."""
+    x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    left, top, right, bottom = window
+    across, down = (right - left) / mask.shape[1], (bottom - top) / mask.shape[0]
+    return left + x * across, top + y * down, left + (x + width) * across, top + (y + height) * down
+
+
+def padded(box: Box, across: float, down: float) -> Box:
+    left, top, right, bottom = box
+    x, y = (right - left) * across, (bottom - top) * down
+    return max(0, left - x), max(0, top - y), min(1, right + x), min(1, bottom + y)
+
+
+def area(box: Box) -> float:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+def cut(pixels: np.ndarray, box: Box, side: int) -> np.ndarray:
+    """`box` of a picture, stretched to a square."""
+    height, width = pixels.shape[:2]
+    left, top = min(round(box[0] * width), width - 1), min(round(box[1] * height), height - 1)
+    right, bottom = max(round(box[2] * width), left + 1), max(round(box[3] * height), top + 1)
+    shrinks = max(right - left, bottom - top) > side
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return cv2.resize(pixels[top:bottom, left:right], (side, side), interpolation=method)
+
+
+@dataclass(frozen=True)
+class Region:
+    coverage: np.ndarray  # (side, side) uint8 over `window`; above 127 is inside
+    window: Box
+    parts: np.ndarray  # how likely each of GARMENT_PARTS is
+
+    @property
+    def box(self) -> Box:
+        return bounds(self.coverage > 127, self.window)
+
+    @property
+    def area(self) -> float:
+        return np.count_nonzero(self.coverage > 127) / self.coverage.size * area(self.window)
+
+    def within(self, box: Box, side: int) -> np.ndarray:
+        """Coverage over `box`, as `cut` would frame it."""
+        origin, extent = np.array(self.window[:2]), np.subtract(self.window[2:], self.window[:2])
+        cells = len(self.coverage) / extent
+        step = np.subtract(box[2:], box[:2]) / side * cells
+        start = (box[:2] - origin) * cells + step / 2 - 0.5
+        return cv2.warpAffine(
+            self.coverage,
+            np.column_stack([np.diag(step), start]),
+            (side, side),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        )
+
+    def mask(self, width: int, height: int) -> np.ndarray:
+        """(height, width) of 0 and 1 over the whole picture."""
+        left, top, right, bottom = np.rint(np.multiply(self.window, (width, height) * 2)).astype(
+            int
+        )
+        mask = np.zeros((height, width), np.uint8)
+        size = (right - left, bottom - top)
+        if min(size) > 0:
+            mask[top:bottom, left:right] = cv2.resize(self.coverage, size) > 127
+        return mask

@@ -1,0 +1,106 @@
+"""Names the garment in a title by finding its head noun in lexicon.toml."""
+
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib.resources import files
+
+from hangtag.shared.taxonomy import SUPERCLASS_OF
+
+OTHER = "none"
+# What follows these describes the garment: "shirt with tie", "Kleid mit Gürtel".
+PREPOSITIONS = frozenset(["with", "in", "for", "mit", "aus", "fur", "avec", "con"])
+LAST, FIRST, WEAK, IGNORED = range(4)
+
+Phrase = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Category:
+    """`superclass` is OTHER for a non-garment, and None when the text does not say."""
+
+    superclass: str | None = None
+    subclass: str | None = None
+
+
+def phrases(listed: str) -> list[Phrase]:
+    return [tuple(phrase.split()) for phrase in listed.split(",") if phrase.strip()]
+
+
+class Lexicon:
+    def __init__(self) -> None:
+        source = tomllib.loads(files("hangtag.pricing").joinpath("lexicon.toml").read_text("utf-8"))
+        self.nouns: dict[Phrase, tuple[int, str]] = {}
+        tables = {WEAK: "weak_nouns", FIRST: "leading_nouns", LAST: "nouns"}
+        entries = [(kind, *item) for kind, name in tables.items() for item in source[name].items()]
+        entries.append((IGNORED, "", source["ignored"]))
+        for ending in ("es", "s", ""):  # a listed form beats another word's plural
+            for kind, label, listed in entries:
+                for *start, last in phrases(listed):
+                    self.nouns[(*start, last + ending)] = (kind, label)
+        self.longest: dict[str, int] = {}
+        for phrase in self.nouns:
+            self.longest[phrase[0]] = max(len(phrase), self.longest.get(phrase[0], 0))
+        self.endings = tuple(word for (word,) in phrases(source["compounds"]["endings"]))
+        self.not_compounds = {word for (word,) in phrases(source["compounds"]["not_compounds"])}
+        self.refinements = {
+            noun: [
+                (sub, [f" {' '.join(p)} " for p in phrases(text)]) for sub, text in rules.items()
+            ]
+            for noun, rules in source["refinements"].items()
+        }
+        self.split = lru_cache(maxsize=65536)(self._split)
+
+    def _split(self, word: str) -> Phrase:
+        if (
+            word.endswith(self.endings)
+            and word not in self.longest
+            and word not in self.not_compounds
+        ):
+            ending = next(ending for ending in self.endings if word.endswith(ending))
+            if len(word) >= len(ending) + 3:
+                # A German "Shirt" is a T-shirt, and "Rock" in a compound is not the music.
+                head = {"shirt": "tshirt", "rock": "skirt", "weste": "gilet"}.get(ending, ending)
+                return word.removesuffix(ending), head
+        return (word,)
+
+    def head(self, words: Phrase) -> tuple[str | None, list[str]]:
+        """The label of the noun that counts, and the words that may refine it."""
+        best: tuple[int, str] | None = None
+        rest: list[str] = []
+        position, settled = 0, False
+        while position < len(words):
+            word, found, length = words[position], None, 1
+            for length in range(self.longest.get(word, 0), 0, -1):
+                if found := self.nouns.get(words[position : position + length]):
+                    break
+            if found is None or found[0] != IGNORED or word == "short":
+                rest += words[position : position + length]
+            position += length
+            if found is None:
+                settled |= word in PREPOSITIONS and best is not None
+            elif found[0] != IGNORED:
+                kind = found[0]
+                if best is None or (
+                    best[0] == WEAK and kind != WEAK and not (settled and found[1] == OTHER)
+                ) or (not settled and (kind != WEAK or best[0] == WEAK)):
+                    best, settled = found, kind == FIRST
+        return best[1] if best else None, rest
+
+    def category(self, words: Sequence[str]) -> Category:
+        label, rest = self.head(tuple([part for word in words for part in self.split(word)]))
+        if rules := self.refinements.get(label or ""):
+            text = f" {' '.join(rest)} "
+            label = next((sub for sub, marks in rules for mark in marks if mark in text), label)
+        return _category_of(label)
+
+
+@cache
+def _category_of(label: str | None) -> Category:
+    return Category(SUPERCLASS_OF[label], label) if label in SUPERCLASS_OF else Category(label)
+
+
+@cache
+def lexicon() -> Lexicon:
+    return Lexicon()

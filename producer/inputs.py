@@ -1,0 +1,135 @@
+"""Expands what a user names (feeds, images, folders, URLs, standard input) into products."""
+
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+
+from hangtag.producer.feeds import Feed, Reading
+from hangtag.shared.errors import HangtagError, ProductError
+from hangtag.shared.locations import is_web, scheme_of
+from hangtag.shared.records import Product
+from hangtag.shared.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Input = str | os.PathLike[str] | Product | Mapping[str, Any]
+
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif", ".gif", ".tif", ".tiff", ".bmp", ".mpo"}  # fmt: skip
+FEED_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".jl", ".ndjson"}
+MAX_REMOTE_FEED_BYTES = 4_000_000_000
+REMOTE_FEED_SECONDS = 1800
+
+
+def check_exists(inputs: Iterable[object]) -> None:
+    """So that a misspelt name is reported before any work is done."""
+    for item in inputs:
+        if isinstance(item, str | os.PathLike):
+            name = os.fspath(item)
+            if name != "-" and not is_web(name) and not os.path.exists(name):
+                problem = "not a file, folder or http(s) URL" if scheme_of(name) else "no such file"
+                raise HangtagError(f"{name}: {problem}")
+
+
+def images_under(folder: str) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise HangtagError(f"{error.filename}: {error.strerror}")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(names):
+            if Path(name).suffix.lower() in IMAGE_SUFFIXES and not name.startswith("."):
+                yield os.path.join(parent, name)
+
+
+def is_image_file(path: Path) -> bool:
+    if (suffix := path.suffix.lower()) in IMAGE_SUFFIXES | FEED_SUFFIXES or not path.is_file():
+        return suffix in IMAGE_SUFFIXES
+    with open(path, "rb") as file:
+        start = file.read(12)
+    signatures = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF", b"II*\0", b"MM\0*")
+    return start.startswith(signatures) or start[4:8] == b"ftyp"
+
+
+def remote_feed(url: str, reading: Reading, settings: Settings) -> Iterator[Product]:
+    from hangtag.shared.http import HttpClient
+
+    name = url.partition("?")[0].rpartition("/")[2]
+    patient = msgspec.structs.replace(settings, download_seconds=REMOTE_FEED_SECONDS)
+    with closing(HttpClient(patient)) as http, tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "feed")
+        try:
+            with http.get(url, MAX_REMOTE_FEED_BYTES).result() as body, open(copy, "wb") as file:
+                shutil.copyfileobj(body, file)
+        except ProductError as error:
+            raise HangtagError(f"{name}: {error}") from None
+        yield from Feed(name, url, reading, lambda: open(copy, "rb"))  # noqa: SIM115
+
+
+def read_input(item: Input, position: int, here: Feed, settings: Settings) -> Iterable[Product]:
+    reading = here.reading
+
+    def single(row: Mapping[str, Any]) -> Product:
+        product = here.product(row, position)
+        if isinstance(product, str):
+            raise HangtagError(f"input {position}: {product}")
+        return product
+
+    if isinstance(item, Product | Mapping):
+        return [single(msgspec.structs.asdict(item) if isinstance(item, Product) else item)]
+    name = os.fspath(item)
+    if name == "-":
+        # A descriptor of its own, so that a read still waiting does not hold up the exit.
+        feed = Feed("standard input", here.base, reading, lambda: open(os.dup(0), "rb"))  # noqa: SIM115
+        feed.day_first = reading.day_first  # it cannot be read twice
+        return feed
+    if is_web(name):
+        if PurePosixPath(name.partition("?")[0]).suffix.lower() in FEED_SUFFIXES:
+            return remote_feed(name, reading, settings)
+        return [single({"image_url": name})]
+    path = os.path.abspath(name)
+    if os.path.isdir(path):
+        if next(images_under(path), None) is None:
+            raise HangtagError(f"{name}: no images in this folder")
+        return (single({"image_url": image}) for image in images_under(path))
+    if is_image_file(Path(path)):
+        return [single({"image_url": path})]
+    base = os.path.dirname(path) if os.path.isfile(path) else here.base
+    return Feed(name, base, reading, lambda: open(path, "rb"))
+
+
+def read_inputs(inputs: Iterable[Input], reading: Reading, settings: Settings) -> Iterator[Product]:
+    """An input that cannot be read is raised at the end, so that it costs the others nothing."""
+    here = Feed("input", os.getcwd(), reading)
+    problem = None
+    for position, item in enumerate(inputs, 1):
+        try:
+            yield from read_input(item, position, here, settings)
+        except HangtagError as error:
+            if problem:
+                log.warning("%s", problem)
+            problem = error
+    if problem:
+        raise problem
+
+
+def estimate_count(names: Iterable[str]) -> int | None:
+    """Roughly how many products there are, for a progress bar; None if it cannot be known ahead."""
+    count = 0
+    for name in names:
+        if os.path.isdir(name):
+            count += sum(1 for _ in images_under(name))
+        elif not os.path.isfile(name):
+            return None
+        elif is_image_file(Path(name)):
+            count += 1
+        else:
+            with open(name, "rb") as file:
+                count += sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
+    return count

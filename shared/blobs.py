@@ -1,0 +1,48 @@
+"""Whole files under a folder, written atomically."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.files import atomic_write
+from hangtag.shared.locations import scheme_of
+
+
+class Folder:
+    def __init__(self, location: str) -> None:
+        self.root = Path(location).expanduser()
+
+    def check(self, write: bool) -> None:
+        try:
+            if write:
+                self.root.mkdir(parents=True, exist_ok=True)
+            os.scandir(self.root).close()
+        except OSError as error:
+            problem = "not a folder" if self.root.is_file() else error.strerror
+            raise HangtagError(f"{self.root}: {problem}") from None
+        if write and not os.access(self.root, os.W_OK):
+            raise HangtagError(f"{self.root}: no permission to write")
+
+    def put(self, key: str, content: bytes) -> None:
+        try:
+            with atomic_write(self.root / key) as file:
+                file.write(content)
+        except OSError as error:
+            raise HangtagError(f"cannot write to {self.root}: {error.strerror}") from error
+
+    def get(self, key: str) -> bytes:
+        try:
+            return (self.root / key).read_bytes()
+        except OSError as error:
+            raise HangtagError(f"{self.root / key}: {error.strerror}") from error
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        paths = sorted((self.root / prefix).rglob("*"))
+        return (path.relative_to(self.root).as_posix() for path in paths)
+
+
+def open_blobs(location: str) -> Folder:
+    if scheme_of(location) and "://" in location:
+        raise HangtagError(f"{location}: results go in a folder")
+    return Folder(location)

@@ -1,0 +1,18 @@
+"""The two ways things go wrong: for the whole command, or for one product."""
+
+
+class HangtagError(Exception):
+    """Unusable input or settings. The message is one line that says what to change."""
+
+
+class ProductError(Exception):
+    """One product cannot be processed. `code` is stable; docs/record.md lists them."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+
+    @classmethod
+    def unexpected(cls, error: Exception) -> "ProductError":
+        return cls("internal_error", f"{type(error).__name__}: {error}"[:300])

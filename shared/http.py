@@ -1,0 +1,182 @@
+"""Concurrent HTTP downloads with a deadline, a byte cap and the address guard."""
+
+import asyncio
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+from email.utils import parsedate_to_datetime
+from importlib.metadata import version
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+import aiohttp
+from yarl import URL
+
+from hangtag.shared.addresses import AddressGuard
+from hangtag.shared.errors import ProductError
+from hangtag.shared.settings import Settings
+
+HEADERS = {
+    "User-Agent": f"hangtag/{version('hangtag')} (product image fetcher)",
+    # CDNs choose the format from this, and JPEG alone can be decoded at reduced scale.
+    "Accept": "image/jpeg,image/png;q=0.9,*/*;q=0.5",
+}
+CONNECTIONS_PER_HOST = 16
+MAX_REDIRECTS = 10
+ATTEMPTS = 3
+BYTES_IN_MEMORY = 1_000_000  # larger bodies wait on disk
+
+_requested_host: ContextVar[str] = ContextVar("requested_host")
+
+
+class TransientError(ProductError):
+    """A failure that another try may mend."""
+
+    def __init__(self, code: str, message: str, wait_seconds: float = 0) -> None:
+        super().__init__(code, message)
+        self.wait_seconds = wait_seconds
+
+
+def retry_after_seconds(header: str) -> float:
+    with suppress(ValueError, TypeError, OverflowError):
+        if header.isdecimal():
+            return float(header)
+        return max(0, parsedate_to_datetime(header).timestamp() - time.time())
+    return 0
+
+
+def check_status(response: aiohttp.ClientResponse) -> None:
+    status, message = response.status, f"the server answered {response.status}"
+    if status in (408, 429) or status >= 500:
+        wait = retry_after_seconds(response.headers.get("Retry-After", ""))
+        raise TransientError("rate_limited" if status == 429 else "server_error", message, wait)
+    if status != 200:
+        raise ProductError("not_found" if status in (404, 410) else "http_error", message)
+
+
+class HttpClient:
+    """Runs its own event loop, so that callers are plain threads."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.guard = AddressGuard(settings.allow_hosts)
+        self.slots: dict[str, asyncio.Semaphore] = {}
+        self.slot_users: Counter[str] = Counter()
+        self.loop = asyncio.new_event_loop()
+        self.thread = threading.Thread(target=self.loop.run_forever, name="http", daemon=True)
+        self.thread.start()
+        self.session = asyncio.run_coroutine_threadsafe(self._open(), self.loop).result()
+
+    def get(self, url: str, max_bytes: int) -> Future[IO[bytes]]:
+        """The body, which the caller closes, or a ProductError."""
+        return asyncio.run_coroutine_threadsafe(self._get(url, max_bytes), self.loop)
+
+    def close(self) -> None:
+        asyncio.run_coroutine_threadsafe(self._close(), self.loop).result()
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self.thread.join()
+        self.loop.close()
+
+    async def _open(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, socket_factory=self._guarded_socket),
+            headers=HEADERS,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=None),
+            middlewares=[self._note_host],
+        )
+
+    async def _close(self) -> None:
+        pending = asyncio.all_tasks() - {asyncio.current_task()}
+        for task in pending:
+            task.cancel()
+        await asyncio.gather(*pending, return_exceptions=True)
+        await self.session.close()
+
+    async def _note_host(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        _requested_host.set(request.url.host or "")
+        return await send(request)
+
+    def _guarded_socket(self, target: aiohttp.AddrInfoType) -> socket.socket:
+        """Every connection starts here, with the very address that it will be made to."""
+        family, kind, protocol, _, address = target
+        try:
+            self.guard.check(_requested_host.get(), str(address[0]))
+        except ProductError as refusal:
+            # An OSError lets the connector go on to the host's other addresses.
+            raise PermissionError(refusal) from None
+        return socket.socket(family, kind, protocol)
+
+    @asynccontextmanager
+    async def _turn(self, host: str) -> AsyncIterator[None]:
+        """Waits for one of the host's connections. The deadline only starts after that."""
+        slot = self.slots.setdefault(host, asyncio.Semaphore(CONNECTIONS_PER_HOST))
+        self.slot_users[host] += 1
+        try:
+            async with slot:
+                yield
+        finally:
+            self.slot_users[host] -= 1
+            if not self.slot_users[host]:
+                del self.slot_users[host], self.slots[host]
+
+    async def _get(self, address: str, max_bytes: int) -> IO[bytes]:
+        seconds = self.settings.download_seconds
+        try:
+            url = URL(address)
+            async with self._turn(f"{url.host}:{url.port}"), asyncio.timeout(seconds) as deadline:
+                for attempt in range(1, ATTEMPTS):
+                    try:
+                        return await self._attempt(url, max_bytes)
+                    except TransientError as error:
+                        wait = max(error.wait_seconds, 0.25 * attempt**2)
+                        if self.loop.time() + wait >= (deadline.when() or 0):
+                            raise
+                        await asyncio.sleep(wait)
+                return await self._attempt(url, max_bytes)
+        except TimeoutError:
+            raise TransientError("timeout", f"not downloaded within {seconds:g} s") from None
+        except ValueError:
+            raise ProductError("bad_url", "not a valid http or https URL") from None
+
+    async def _attempt(self, url: URL, max_bytes: int) -> IO[bytes]:
+        # Messages leave the URL out: its query may hold a signature.
+        try:
+            async with self.session.get(url, max_redirects=MAX_REDIRECTS) as response:
+                check_status(response)
+                return await self._read(response, max_bytes)
+        except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
+            raise ProductError("bad_url", "not a valid http or https URL") from None
+        except aiohttp.TooManyRedirects:
+            raise ProductError("http_error", f"more than {MAX_REDIRECTS} redirects") from None
+        except aiohttp.ClientSSLError as error:
+            raise ProductError("tls_error", f"no trusted connection to {error.host}") from None
+        except aiohttp.ClientConnectorError as error:
+            if isinstance(refusal := next(iter(error.os_error.args), None), ProductError):
+                raise refusal from None
+            raise TransientError("unreachable", f"cannot connect to {error.host}") from None
+        except aiohttp.ClientError:
+            raise TransientError("connection_lost", "the answer was cut off or garbled") from None
+
+    async def _read(self, response: aiohttp.ClientResponse, max_bytes: int) -> IO[bytes]:
+        too_large = ProductError("file_too_large", f"over {max_bytes:,} bytes")
+        if (response.content_length or 0) > max_bytes:
+            raise too_large
+        body = SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115
+        try:
+            async for chunk in response.content.iter_any():
+                if body.tell() + len(chunk) > max_bytes:
+                    raise too_large
+                body.write(chunk)
+        except BaseException:
+            body.close()
+            raise
+        body.seek(0)
+        return body

@@ -1,0 +1,33 @@
+"""Tells web addresses from paths."""
+
+import os
+import re
+from urllib.parse import unquote, urljoin
+
+_SCHEME = re.compile(r"([a-z][a-z0-9+.-]+):", re.IGNORECASE)  # one letter is a Windows drive
+
+
+def scheme_of(location: str) -> str | None:
+    found = _SCHEME.match(location)
+    return found[1].lower() if found else None
+
+
+def is_web(location: str) -> bool:
+    return scheme_of(location) in ("http", "https")
+
+
+def resolve(reference: str, base: str) -> str:
+    """An image's full URL or path. `base` is the folder or the URL of the feed that names it."""
+    if is_web(reference):
+        return reference
+    if is_web(base):
+        # Whatever a feed from the web says, it never names a file on this machine.
+        try:
+            return urljoin(base, reference)
+        except ValueError:
+            return f"invalid:{reference}"
+    if reference.startswith("//"):
+        return f"https:{reference}"
+    if reference.startswith("file:///"):
+        return unquote(reference.removeprefix("file://"))
+    return reference if scheme_of(reference) else os.path.abspath(os.path.join(base, reference))

@@ -1,0 +1,135 @@
+"""What goes in and what comes out. docs/record.md describes each field."""
+
+import hashlib
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+SCHEMA = 1
+Status = Literal["ok", "no_garment", "failed"]
+
+
+def digest(*values: object) -> str:
+    return hashlib.blake2b(msgspec.json.encode(values), digest_size=12).hexdigest()
+
+
+class Listing(Struct, frozen=True, kw_only=True):
+    """What a product and its record have in common."""
+
+    id: str
+    image_url: str
+    title: str | None = None
+    brand: str | None = None
+    country: str | None = None
+    date: str | None = None
+    original_price: float | None = None
+    shop: str | None = None
+    url: str | None = None
+    category: str | None = None
+    gender: str | None = None
+
+    @property
+    def offer(self) -> str:
+        """Ids collide across shops, colourways share one, and a photo sells in many markets."""
+        return digest(self.shop, self.id, self.image_url, self.country, self.date)
+
+    def listing_fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in Listing.__struct_fields__}
+
+
+class Product(Listing, frozen=True, kw_only=True):
+    price: float | None = None
+    currency: str | None = None
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """The choices that change what a record holds."""
+
+    masks: bool = False
+    colors: int = 5
+
+
+class Versions(Struct, frozen=True, kw_only=True):
+    segmenter: str
+    classifier: str
+    book: str
+
+
+class Alternative(Struct, frozen=True):
+    subclass: str
+    confidence: float
+
+
+class Mask(Struct, frozen=True):
+    size: tuple[int, int]  # height, width
+    counts: str  # COCO run-length
+
+
+class Color(Struct, frozen=True):
+    name: str
+    family: str
+    hex: str
+    share: float
+
+
+class Garment(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    zone: str
+    superclass: str
+    subclass: str
+    confidence: float
+    alternatives: list[Alternative]
+    box: tuple[int, int, int, int]  # x, y, width, height
+    mask: Mask | None = None
+    colors: list[Color]
+    complexity: float
+
+
+class Price(Struct, frozen=True, kw_only=True):
+    amount: float
+    low: float
+    high: float
+    currency: str
+    basis: str
+    samples: int
+
+
+class Failure(Struct, frozen=True):
+    code: str
+    message: str
+
+
+class Record(Listing, frozen=True, kw_only=True):
+    schema: int = SCHEMA
+    status: Status
+    error: Failure | None = None
+    garments: list[Garment] = []
+    price: Price | None = None
+    listed_price: float | None = None
+    listed_currency: str | None = None
+    job: str
+    processed_at: str
+    versions: Versions
+    options: Options
+
+    @classmethod
+    def of(cls, product: Product, **outcome: Any) -> "Record":
+        return cls(
+            **product.listing_fields(),
+            listed_price=product.price,
+            listed_currency=product.currency,
+            processed_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            **outcome,
+        )
+
+    @property
+    def product(self) -> Product:
+        return Product(
+            **self.listing_fields(), price=self.listed_price, currency=self.listed_currency
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The record as it reads from JSON."""
+        plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
+        return plain

@@ -1,0 +1,64 @@
+"""Settings come from flags, then HANGTAG_* variables, then defaults, and are checked once."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import msgspec
+from msgspec import Meta, Struct, field
+from platformdirs import user_cache_path
+
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.records import Options
+
+LOCAL_JOB = "local"
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """docs/running.md says what each one does."""
+
+    results: str | None = None
+    book: str | None = None
+    masks: bool = False
+    colors: Annotated[int, Meta(ge=1, le=16)] = 5
+    allow_hosts: str = ""
+    download_seconds: Annotated[float, Meta(gt=0, le=3600)] = 30
+    max_image_bytes: Annotated[int, Meta(gt=0)] = 64_000_000
+    threads: Annotated[int, Meta(ge=1, le=512)] = field(default_factory=usable_cores)
+    cache: str = field(default_factory=lambda: str(user_cache_path("hangtag")))
+
+    @classmethod
+    def load(cls, **given: Any) -> Self:
+        """`given` values that are None, and empty variables, count as not set."""
+        values: dict[str, Any] = {
+            name: value
+            for name in cls.__struct_fields__
+            if (value := os.environ.get(f"HANGTAG_{name.upper()}"))
+        }
+        for name, value in given.items():
+            if value is not None:
+                values[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+        try:
+            return msgspec.convert(values, cls, strict=False)
+        except msgspec.ValidationError as error:
+            if found := re.fullmatch(r"(.*) - at `\$\.(\w+)`", str(error)):
+                problem, name = found.groups()
+                raise HangtagError(
+                    f"{name} (HANGTAG_{name.upper()}) cannot be {values[name]!r}: {problem}"
+                ) from None
+            raise HangtagError(f"bad setting: {error}") from None
+
+    @property
+    def options(self) -> Options:
+        return Options(masks=self.masks, colors=self.colors)
+
+    @property
+    def cache_folder(self) -> Path:
+        return Path(self.cache).expanduser()

@@ -1,0 +1,123 @@
+"""Results: JSON Lines parts under job=NAME/day=DATE/, in which the newest record of an offer counts."""
+
+import logging
+import re
+import secrets
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from datetime import UTC, datetime
+
+import msgspec
+
+from hangtag.shared.blobs import open_blobs
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.records import SCHEMA, Record
+
+log = logging.getLogger(__name__)
+
+PART = re.compile(r"(.*/)?part-[^/]*\.jsonl")
+PART_RECORDS = 1000
+PART_SECONDS = 5.0
+
+decode_record = msgspec.json.Decoder(Record).decode
+
+
+class _Schema(msgspec.Struct):
+    schema: int
+
+
+def check_job_name(job: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}", job):
+        raise HangtagError(f"a job's name is up to 100 letters, digits, '.', '_' or '-': {job!r}")
+    return job
+
+
+def scratch_database(schema: str) -> sqlite3.Connection:
+    """A database that spills to a temporary file, for sets that grow with the feed."""
+    database = sqlite3.connect("", check_same_thread=False)
+    database.executescript(f"pragma journal_mode = off; {schema}")
+    return database
+
+
+class Newest:
+    """The newest record of each offer, or of each offer in each job."""
+
+    def __init__(self, by_job: bool = False) -> None:
+        self.by_job = by_job
+        self.database = scratch_database(
+            "create table records (key text primary key, time text, line blob)"
+        )
+
+    def add(self, record: Record, line: bytes) -> None:
+        self.database.execute(
+            "insert into records values (?, ?, ?) on conflict (key) do update "
+            "set time = excluded.time, line = excluded.line where excluded.time > time",
+            (record.offer + record.job * self.by_job, record.processed_at, line),
+        )
+
+    def get(self, offer: str) -> Record | None:
+        row = self.database.execute("select line from records where key = ?", (offer,)).fetchone()
+        return decode_record(row[0]) if row else None
+
+    def lines(self) -> Iterator[bytes]:
+        with closing(self):
+            for (line,) in self.database.execute("select line from records order by rowid"):
+                yield line
+
+    def close(self) -> None:
+        self.database.close()
+
+
+class ResultStore:
+    def __init__(self, location: str, write: bool = False) -> None:
+        self.location = location
+        self.blobs = open_blobs(location)
+        self.blobs.check(write)
+
+    def write(self, records: Sequence[Record]) -> None:
+        """One part for each job among `records`."""
+        now = datetime.now(UTC)
+        for job in dict.fromkeys(record.job for record in records):
+            name = f"part-{now:%H%M%S%f}-{secrets.token_hex(4)}.jsonl"
+            content = msgspec.json.Encoder().encode_lines([r for r in records if r.job == job])
+            self.blobs.put(f"job={job}/day={now:%Y-%m-%d}/{name}", content)
+
+    def newest(self, job: str | None = None, by_job: bool = False) -> Newest:
+        newest = Newest(by_job)
+        for key in filter(
+            PART.fullmatch, self.blobs.keys(f"job={check_job_name(job)}/" if job else "")
+        ):
+            for number, line in enumerate(self.blobs.get(key).splitlines(), 1):
+                try:
+                    if (schema := msgspec.json.decode(line, type=_Schema).schema) > SCHEMA:
+                        raise HangtagError(f"{key} has records of schema {schema}; upgrade hangtag")
+                    newest.add(decode_record(line), line)
+                except ValueError as error:
+                    log.warning("%s line %d is damaged and skipped: %s", key, number, error)
+        return newest
+
+
+class PartWriter:
+    """Gathers records from any thread into parts. Nothing waits longer than `seconds`."""
+
+    def __init__(self, store: ResultStore, seconds: float = PART_SECONDS) -> None:
+        self.store, self.seconds = store, seconds
+        self.waiting: list[Record] = []
+        self.since = 0.0
+        self.lock = threading.Lock()
+
+    def add(self, record: Record) -> None:
+        with self.lock:
+            if not self.waiting:
+                self.since = time.monotonic()
+            self.waiting.append(record)
+
+    def flush(self, only_if_due: bool = False) -> None:
+        with self.lock:
+            due = len(self.waiting) >= PART_RECORDS or time.monotonic() - self.since >= self.seconds
+            if self.waiting and (due or not only_if_due):
+                self.store.write(self.waiting)
+                self.waiting = []

@@ -1,0 +1,63 @@
+"""A garment's colours: K-means over its pixels, each centre named after the nearest colour."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from hangtag.shared.records import Color
+from hangtag.workers.palette import nearest
+
+STOP = (cv2.TERM_CRITERIA_MAX_ITER | cv2.TERM_CRITERIA_EPS, 30, 0.5)
+
+
+@dataclass
+class Shade:
+    name: str
+    family: str
+    rgb: np.ndarray
+    share: float
+
+    def absorb(self, other: "Shade") -> None:
+        total = self.share + other.share
+        self.rgb = (self.rgb * self.share + other.rgb * other.share) / total
+        self.share = total
+
+
+def kmeans(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The centres of (n, 3) points and each one's share. The same points give the same answer."""
+    if len(points) <= k:
+        return points.astype(np.float32), np.full(len(points), 1 / len(points))
+    cv2.setRNGSeed(0)  # each thread has a generator of its own
+    _, labels, centres = cv2.kmeans(
+        points.astype(np.float32), k, np.empty(0), STOP, 1, cv2.KMEANS_PP_CENTERS
+    )
+    return centres, np.bincount(labels.ravel(), minlength=k) / len(points)
+
+
+def by_share(shades: list[Shade]) -> list[Shade]:
+    """Largest first, with the leading family's shades merged as far as it takes to lead."""
+    shades = sorted(shades, key=lambda shade: -shade.share)
+    leader = max(shades, key=lambda one: sum(s.share for s in shades if s.family == one.family))
+    kin = [shade for shade in shades if shade.family == leader.family and shade is not leader]
+    while kin and leader.share < shades[0].share:
+        # It keeps its own name and value: the mean of navy and sky blue is not on the garment.
+        leader.share += kin[0].share
+        kin.pop(0).share = 0
+    return [leader, *(shade for shade in shades if shade is not leader and shade.share > 0)]
+
+
+def colors(pixels: np.ndarray, mask: np.ndarray, k: int) -> list[Color]:
+    centres, shares = kmeans(pixels[mask], k)
+    shades: dict[str, Shade] = {}
+    for (name, family), rgb, share in zip(nearest(centres), centres, shares, strict=True):
+        shade = Shade(name, family, rgb, float(share))
+        if name in shades:
+            shades[name].absorb(shade)
+        elif share > 0:
+            shades[name] = shade
+    return [
+        Color(s.name, s.family, f"#{np.rint(s.rgb).astype(np.uint8).tobytes().hex()}", share)
+        for s in by_share(list(shades.values()))
+        if (share := round(s.share, 3))
+    ]

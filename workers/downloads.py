@@ -1,0 +1,79 @@
+"""Gets each product's photo, from the web or from disk."""
+
+import os
+import stat
+import threading
+from concurrent.futures import Future
+from typing import IO, TYPE_CHECKING
+
+from hangtag.shared.addresses import AddressGuard
+from hangtag.shared.errors import ProductError
+from hangtag.shared.images import Picture, decode
+from hangtag.shared.locations import is_web, scheme_of
+from hangtag.shared.settings import Settings
+
+if TYPE_CHECKING:
+    from hangtag.shared.http import HttpClient
+
+Download = Future[IO[bytes]]
+
+
+class Downloader:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        AddressGuard(settings.allow_hosts)  # a bad list is reported now, not at the first URL
+        self.http: HttpClient | None = None
+        self.lock = threading.Lock()
+
+    def start(self, image_url: str) -> Download:
+        if is_web(image_url):
+            return self._client().get(image_url, self.settings.max_image_bytes)
+        download: Download = Future()
+        try:
+            download.set_result(self._open(image_url))
+        except ProductError as error:
+            download.set_exception(error)
+        return download
+
+    def close(self) -> None:
+        with self.lock:
+            if self.http:
+                self.http.close()
+
+    def _client(self) -> "HttpClient":
+        with self.lock:
+            if self.http is None:
+                from hangtag.shared.http import HttpClient  # slow, and files do not need it
+
+                self.http = HttpClient(self.settings)
+            return self.http
+
+    def _open(self, path: str) -> IO[bytes]:
+        if not path:
+            raise ProductError("no_image", "the product has no image_url")
+        if scheme := scheme_of(path):
+            raise ProductError("bad_url", f"{scheme[:20]}: URLs are not supported")
+        try:
+            found = os.stat(path)
+            if not stat.S_ISREG(found.st_mode):
+                raise ProductError("unreadable", "not a regular file")
+            if found.st_size > self.settings.max_image_bytes:
+                raise ProductError(
+                    "file_too_large", f"over {self.settings.max_image_bytes:,} bytes"
+                )
+            return open(path, "rb")
+        except (FileNotFoundError, ValueError):
+            raise ProductError("not_found", "no such file") from None
+        except OSError as error:
+            raise ProductError("unreadable", str(error.strerror)) from None
+
+
+def picture_of(download: Download) -> Picture | ProductError:
+    """Decodes a finished download."""
+    try:
+        with download.result() as file:
+            return decode(file)
+    except ProductError as error:
+        return error
+    except Exception as error:
+        return ProductError.unexpected(error)

@@ -17,8 +17,9 @@ lint: .venv/with-test,lint,train
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/with-test,train
-	$(BIN)/python benchmarks/pipeline.py
+bench: .venv/with-test,train,bench
+	$(BIN)/python -m benchmarks.pipeline
+	$(BIN)/python -m benchmarks.backends
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

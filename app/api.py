@@ -16,7 +16,7 @@ Location = str | os.PathLike[str]
 
 def flattened(inputs: Iterable[Input | Iterable[Input]]) -> Iterator[Input]:
     return chain.from_iterable(
-        item if isinstance(item, Iterable) and not isinstance(item, str | Mapping) else [item]  # type: ignore[misc]
+        item if isinstance(item, Iterable) and not isinstance(item, str | Mapping) else [item]
         for item in inputs
     )
 

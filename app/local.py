@@ -1,4 +1,4 @@
-"""The whole pipeline on one machine: a thread reads, downloads overlap, and each core takes batches."""
+"""The pipeline on one machine: a thread reads, downloads overlap, and each core takes batches."""
 
 import threading
 from collections import Counter

@@ -1,0 +1,1 @@
+"""Model files, back ends, and what comes before and after each network."""

@@ -112,7 +112,7 @@ class Classifier:
 
         def for_sale(one: Named) -> float:
             support = whole @ SAME_ZONE @ one.probabilities
-            return prominence(one.region) * float(support + 0.01) ** 0.2
+            return prominence(one.region) * float((support + 0.01) ** 0.2)
 
         return sorted(named, key=for_sale, reverse=True)
 

@@ -38,7 +38,7 @@ class Maps:
         _, labels = cv2.connectedComponents(cv2.morphologyEx(solid, cv2.MORPH_CLOSE, gaps))
         sizes = np.bincount(labels.ravel())
         sizes[0] = 0
-        return np.where(sizes[labels] > 0.1 * sizes.max(), labels, 0)
+        return np.where(sizes.take(labels.astype(np.intp)) > 0.1 * sizes.max(), labels, 0)
 
 
 def pieces_of(maps: Maps, cloth: np.ndarray) -> np.ndarray:

@@ -26,7 +26,7 @@ def noise(across, down):
 
 
 def path(text):
-    """Points "x,y" from the centre line. One that ends in ~ bends the line between its neighbours."""
+    """Points "x,y" from the centre line. One ending in ~ bends the line between its neighbours."""
     points, bend = [], None
     for word in text.split():
         point = np.array(word.rstrip("~").split(","), float)

@@ -79,7 +79,7 @@ def spread_terms(item: Item, brand_offers: int, familiarity: float) -> list[str]
 
 
 def time_terms(item: Item, as_of: str) -> tuple[list[str], list[str], float]:
-    """Trend terms, season terms, and the years from the book's date that trends are multiplied by."""
+    """Trend terms, season terms, and the years since the book's date, which multiply trends."""
     month, slots = month_number(item.date or as_of), time_slots(item)
     years = min((month - month_number(as_of)) / 12, MAX_YEARS_PROJECTED)
     return [f"trend|{s}" for s in slots], [f"season|{s}|{month % 12 + 1}" for s in slots], years

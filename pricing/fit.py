@@ -137,7 +137,7 @@ class Fitter:
         self.unrated_of[self.unrated_of == anchor] = ""
 
     def fit_markets(self) -> None:
-        """Countries are compared within brands, or one with dearer brands would seem dear itself."""
+        """Countries are compared within brands, or one with dear brands would seem dear itself."""
         markets = Design.of(
             market_terms(item) + ([f"currency|{name}"] if name else [])
             for item, name in zip(self.items, self.unrated_of, strict=True)
@@ -201,7 +201,7 @@ class Fitter:
         cases = [(row, 0.0) for row in rows] + [(row, self.familiarity[row]) for row in worded]
         errors = np.concatenate([self.plain_errors[rows], self.errors[worded]])
         design = Design.of(
-            spread_terms(self.items[row], int(self.brand_offers[row]), familiarity)
+            spread_terms(self.items[int(row)], int(self.brand_offers[row]), familiarity)
             for row, familiarity in cases
         )
         sizes = np.log(np.abs(errors) + 0.5 * np.abs(errors).mean() + 1e-3)
@@ -236,7 +236,7 @@ class Fitter:
             self.tested[rows] & (np.array(brands)[rows] == "")
         )
         gaps = np.where(tested, self.plain_errors[rows], fitted) + brand_part(self.plain, plain)
-        design = Design.of(slots_of(self.items[row])[:2] for row in rows)
+        design = Design.of(slots_of(self.items[row])[:2] for row in rows.tolist())
         levels = solve(
             design.matrix, gaps, weight, design.penalties({"base": 1e-3, "superclass": 200})
         )

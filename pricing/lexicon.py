@@ -33,7 +33,7 @@ class Lexicon:
         source = tomllib.loads(files("hangtag.pricing").joinpath("lexicon.toml").read_text("utf-8"))
         self.nouns: dict[Phrase, tuple[int, str]] = {}
         tables = {WEAK: "weak_nouns", FIRST: "leading_nouns", LAST: "nouns"}
-        entries = [(kind, *item) for kind, name in tables.items() for item in source[name].items()]
+        entries = [(kind, k, v) for kind, name in tables.items() for k, v in source[name].items()]
         entries.append((IGNORED, "", source["ignored"]))
         for ending in ("es", "s", ""):  # a listed form beats another word's plural
             for kind, label, listed in entries:
@@ -82,9 +82,11 @@ class Lexicon:
                 settled |= word in PREPOSITIONS and best is not None
             elif found[0] != IGNORED:
                 kind = found[0]
-                if best is None or (
-                    best[0] == WEAK and kind != WEAK and not (settled and found[1] == OTHER)
-                ) or (not settled and (kind != WEAK or best[0] == WEAK)):
+                if (
+                    best is None
+                    or (best[0] == WEAK and kind != WEAK and not (settled and found[1] == OTHER))
+                    or (not settled and (kind != WEAK or best[0] == WEAK))
+                ):
                     best, settled = found, kind == FIRST
         return best[1] if best else None, rest
 

@@ -53,7 +53,7 @@ def solve(
     penalties: np.ndarray,
     rounds: int = 3,
 ) -> np.ndarray:
-    """Ridge regression under Huber's loss. A penalty is worth that many offers saying "no effect"."""
+    """Ridge regression under Huber's loss. A penalty counts as so many offers of no effect."""
     weights = np.zeros(matrix.shape[1], np.float32)
     target, used, shape = target.astype(np.float32), trust > 0, (len(weights),) * 2
     pull = trust.astype(np.float32)

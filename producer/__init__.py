@@ -1,0 +1,1 @@
+"""Reads feeds and hands their products to the fleet."""

@@ -33,7 +33,7 @@ def match_columns(columns: Iterable[str]) -> dict[str, str]:
     for column in columns:
         present.setdefault(simplified(column), column)
     return {
-        field: column
+        field: found
         for field, names in NAMES.items()
-        if (column := next((present[name] for name in names.split() if name in present), None))
+        if (found := next((present[name] for name in names.split() if name in present), None))
     }

@@ -166,4 +166,5 @@ class Feed:
         cells["image_url"] = resolve(image, self.base) if image else ""
         if "id" not in cells:
             cells["id"] = digest(cells["image_url"]) if image else str(line)
-        return Product(**{k: str(v) if isinstance(v, Number) else v for k, v in cells.items()})
+        cells = {name: str(v) if isinstance(v, Number) else v for name, v in cells.items()}
+        return Product(**cells)

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 Input = str | os.PathLike[str] | Product | Mapping[str, Any]
 
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif", ".gif", ".tif", ".tiff", ".bmp", ".mpo"}  # fmt: skip
+IMAGE_SUFFIXES = set(".jpg .jpeg .jfif .png .webp .avif .heic .heif .gif .tif .tiff .bmp".split())
 FEED_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".jl", ".ndjson"}
 MAX_REMOTE_FEED_BYTES = 4_000_000_000
 REMOTE_FEED_SECONDS = 1800

@@ -1,4 +1,4 @@
-"""Reads prices, currencies and dates as shops write them, and never guesses between two readings."""
+"""Reads prices, currencies and dates as shops write them, never guessing between two readings."""
 
 import math
 import re
@@ -116,7 +116,9 @@ def read_date(text: str, day_first: bool | None) -> str:
     try:
         # Two defaults that give two answers show that the year or month is missing.
         one, other = (
-            date_parser.parse(text[:100], default, True, dayfirst=bool(found and day_first)).date()
+            date_parser.parse(
+                text[:100], default=default, ignoretz=True, dayfirst=bool(found and day_first)
+            ).date()
             for default in (datetime(2000, 1, 1), datetime(2004, 3, 1))
         )
         if one == other:

@@ -1,0 +1,1 @@
+"""Records, settings, images, the queue and the result store."""

@@ -86,7 +86,7 @@ def load(image: Image.Image) -> Picture:
 
 
 def decode(file: IO[bytes]) -> Picture:
-    """Tells the format by content. Raises ProductError for whatever is not a whole, usable image."""
+    """Tells the format by content. Raises ProductError for all but a whole, usable image."""
     try:
         with Image.open(file, formats=FORMATS) as image:
             return load(image)

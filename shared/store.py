@@ -1,4 +1,4 @@
-"""Results: JSON Lines parts under job=NAME/day=DATE/, in which the newest record of an offer counts."""
+"""Results: JSON Lines parts under job=NAME/day=DATE/. The newest record of an offer counts."""
 
 import logging
 import re

@@ -1,0 +1,1 @@
+"""Makes the shipped models and the starter book. Needs the `train` extra."""

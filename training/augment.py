@@ -13,6 +13,10 @@ from hangtag.training.samples import UNSURE, Sample, bits
 SKIN_LIKE = [(232, 196, 176), (222, 184, 150), (240, 214, 205), (196, 150, 116), (150, 104, 76)]
 
 
+def any_of(samples: Sequence[Sample], rng: Generator) -> Sample:
+    return samples[int(rng.integers(len(samples)))]
+
+
 def frame(sample: Sample, side: int, rng: Generator, worn: bool) -> Sample:
     """Crops as a shop might: the whole photo, the figure, half of it, or a close-up."""
     height, width = sample.subject.shape
@@ -62,21 +66,21 @@ def blend(under: np.ndarray, over: np.ndarray, where: np.ndarray) -> np.ndarray:
 def cloth_colour(rng: Generator) -> np.ndarray:
     choice = rng.random()
     if choice < 0.25:
-        return rng.uniform(225, 250) + rng.normal(0, 3, 3)
+        return rng.normal(rng.uniform(225, 250), 3, 3)
     if choice < 0.5:
-        return np.array(SKIN_LIKE[rng.integers(len(SKIN_LIKE))]) + rng.normal(0, 8, 3)
+        return rng.normal(rng.choice(SKIN_LIKE), 8, 3)
     if choice < 0.62:
-        return rng.uniform(15, 60) + rng.normal(0, 5, 3)
+        return rng.normal(rng.uniform(15, 60), 5, 3)
     return rng.uniform(20, 245, 3)
 
 
 def fabric(flats: Sequence[Sample], side: int, rng: Generator) -> np.ndarray:
     """The middle of a real garment, tiled, which brings checks, stripes and prints."""
-    donor = flats[rng.integers(len(flats))]
+    donor = any_of(flats, rng)
     depth = cv2.distanceTransform(donor.subject, cv2.DIST_C, 3)
     _, reach, _, (x, y) = cv2.minMaxLoc(depth)
     half = max(2, min(int(reach) - 2, 80))
-    tile = rng.integers(side // 5, side // 2)
+    tile = int(rng.integers(side // 5, side // 2))
     patch = cv2.getRectSubPix(donor.pixels, (2 * half, 2 * half), (x, y))
     patch = cv2.resize(patch, (tile, tile), interpolation=cv2.INTER_AREA)
     return cv2.copyMakeBorder(patch, 0, side - tile, 0, side - tile, cv2.BORDER_REFLECT)
@@ -135,7 +139,7 @@ def expose(pixels: np.ndarray, rng: Generator) -> np.ndarray:
     if rng.random() < 0.4:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 95))]
         exposed = np.asarray(cv2.imdecode(cv2.imencode(".jpg", exposed, quality)[1], 1))
-    return exposed
+    return np.asarray(exposed)
 
 
 def side_by_side(samples: Sequence[Sample]) -> Sample:
@@ -161,17 +165,19 @@ def augment(
     sample = frame(original, side, rng, worn)
     on_paper = rng.random() < 0.55
     if on_paper and not worn and rng.random() < 0.12:
-        other = frame(flats[rng.integers(len(flats))], side, rng, worn)
+        other = frame(any_of(flats, rng), side, rng, worn)
         sample = side_by_side([sample, other])
     pixels = redress(sample.pixels.astype(np.float32), sample, flats, rng)
     if rng.random() < 0.15:
-        pixels = add_print(pixels, sample, outfits[rng.integers(len(outfits))], rng)
+        pixels = add_print(pixels, sample, any_of(outfits, rng), rng)
     if worn and rng.random() < 0.4:
         tone = rng.uniform(0.35, 1.2) ** np.array([0.9, 1.0, 1.05], np.float32)
         skin = (sample.allowed & bits(Part.SKIN) > 0) & (sample.garments == 0)
         pixels = blend(pixels, pixels * tone, skin)
     if on_paper:
         # Masks are a little loose, and a rim of the old scene would give the edge away.
-        inner = cv2.erode(sample.subject, np.ones((2, 2), np.uint8), anchor=rng.integers(0, 2, 2))
+        inner = cv2.erode(
+            sample.subject, np.ones((2, 2), np.uint8), anchor=rng.integers(0, 2, 2).tolist()
+        )
         pixels = blend(backdrop(sample.subject, rng), pixels, inner)
     return replace(sample, pixels=expose(pixels, rng))

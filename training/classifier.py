@@ -28,7 +28,6 @@ def write_prompt_head(out: Path) -> None:
     tower = SiglipTextModel.from_pretrained(SIGLIP, revision=SIGLIP_REVISION).eval()
 
     @torch.inference_mode()
-    @torch.autocast("cpu", torch.bfloat16)
     def embed(phrase: str, templates: list[str]) -> np.ndarray:
         texts = [template.format(phrase) for template in templates]
         tokens = tokenizer(texts, padding="max_length", return_tensors="pt").input_ids

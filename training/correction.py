@@ -1,4 +1,4 @@
-"""Fits a small linear correction to the prompts, held near zero so that it carries to other shops."""
+"""Fits a linear correction to the prompts, held near zero so that it carries to other shops."""
 
 import random
 from collections import Counter
@@ -84,4 +84,5 @@ def write_correction(engines: Engines, folders: list[Path], head: Path) -> None:
             for index, right in answers(folder, photo, garments):
                 examples.append((embeddings[index + 1], logits[index + 1], right))
     correction = fit(*(np.array(column) for column in zip(*examples, strict=True)))
-    np.savez(head, **dict(np.load(head)) | {"correction": correction.astype(np.float16)})
+    arrays = dict(np.load(head), correction=correction.astype(np.float16))
+    np.savez(head, allow_pickle=False, **arrays)

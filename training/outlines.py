@@ -1,4 +1,4 @@
-"""Model-labelled masks for photos of one garment, drawn by SAM 2 for the segmenter to learn from."""
+"""Model-labelled masks for photos of one garment, drawn by SAM 2 to teach the segmenter."""
 
 import random
 from pathlib import Path
@@ -31,7 +31,6 @@ def is_one_object(mask: np.ndarray) -> bool:
 
 
 @torch.inference_mode()
-@torch.autocast("cpu", torch.bfloat16)
 def outline(teacher: Sam2Model, photo: Photo) -> np.ndarray | None:
     """The garment's mask, or None where the teacher is unsure."""
     image = Image.open(photo.image).convert("RGB")
@@ -60,7 +59,7 @@ def outline(teacher: Sam2Model, photo: Photo) -> np.ndarray | None:
         mask = logits > 0
     if not is_one_object(mask) or (logits > 1).sum() < MIN_STABILITY * (logits > -1).sum():
         return None
-    return cv2.resize(logits, image.size, interpolation=cv2.INTER_CUBIC) > 0
+    return np.asarray(cv2.resize(logits, image.size, interpolation=cv2.INTER_CUBIC) > 0)
 
 
 def draw_outlines(folder: Path, out: Path, per_class: int) -> None:
@@ -73,7 +72,8 @@ def draw_outlines(folder: Path, out: Path, per_class: int) -> None:
     chosen = [photo for group in by_class.values() for photo in group[:per_class]]
     out.mkdir(parents=True, exist_ok=True)
     teacher = load_teacher()
-    for photo in tqdm(chosen, unit="photo"):
-        target = out / f"{photo.image.stem}.png"
-        if not target.exists() and (mask := outline(teacher, photo)) is not None:
-            Image.fromarray(mask).save(target)
+    with torch.autocast("cpu", torch.bfloat16):
+        for photo in tqdm(chosen, unit="photo"):
+            target = out / f"{photo.image.stem}.png"
+            if not target.exists() and (mask := outline(teacher, photo)) is not None:
+                Image.fromarray(mask).save(target)

@@ -73,7 +73,7 @@ def flat_samples(folder: Path, outlines: Path) -> list[Sample]:
 
 
 def studio_sample(photo: Photo, mask: np.ndarray) -> Sample:
-    """A model on white, where only the garment for sale is masked. Place and colour narrow the rest."""
+    """A model on white. Only the garment for sale is masked; place and colour narrow the rest."""
     pixels = read_pixels(photo)
     subject = mask | (pixels.min(axis=2) < 238)
     subject = cv2.morphologyEx(subject.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((5, 5)))

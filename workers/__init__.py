@@ -1,0 +1,1 @@
+"""The two stages that turn a product into its record."""

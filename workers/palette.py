@@ -87,7 +87,7 @@ _ENTRIES = [
 
 
 def perceptual(rgb: np.ndarray) -> np.ndarray:
-    """CIELAB with chroma compressed, since a faint tint changes a name and a stronger one does not."""
+    """CIELAB with chroma compressed: a faint tint changes a name, and more of it does not."""
     lab = cv2.cvtColor(rgb[None].astype(np.float32) / 255, cv2.COLOR_RGB2Lab)[0]
     chroma = np.hypot(lab[:, 1:2], lab[:, 2:]) + 1e-6
     return np.hstack([0.7 * lab[:, :1], lab[:, 1:] * np.log1p(0.045 * chroma) / (0.03 * chroma)])

@@ -64,7 +64,7 @@ def sighting_of(picture: Picture, garment: Named, with_mask: bool) -> Sighting:
 def see(
     engines: Engines, pictures: Sequence[Picture | ProductError], masks: Sequence[bool]
 ) -> list[Seen]:
-    """The garments in each picture. Errors pass through, and one that breaks a batch fails alone."""
+    """The garments in each picture. Errors pass through; one that breaks a batch fails alone."""
     try:
         pixels = [picture.pixels for picture in pictures if isinstance(picture, Picture)]
         outfits = iter(engines.classifier(pixels, engines.segmenter(pixels)) if pixels else [])

@@ -25,7 +25,7 @@ for command in (run, results):
 
 
 class StandardError(logging.Handler):
-    """Looks the stream up each time, since a progress bar swaps it to keep messages above itself."""
+    """Looks the stream up each time: a progress bar swaps it to keep messages above itself."""
 
     def emit(self, record: logging.LogRecord) -> None:
         print(self.format(record), file=sys.stderr, flush=True)

@@ -62,7 +62,7 @@ def run(
     kind = kind or ("table" if sys.stdout.isatty() else None if settings.results else "jsonl")
     table = RecordTable() if kind == "table" else None
     local = LocalRun(read_inputs(inputs, reading, settings), settings, job)
-    bar = progress_bar(table and table.console)
+    bar = progress_bar(table.console if table else None)
     task = bar.add_task("", total=None if bar.disable else estimate_count(inputs))
     statuses: Counter[str] = Counter()
     causes: Counter[str] = Counter()

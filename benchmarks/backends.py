@@ -1,0 +1,50 @@
+"""OpenVINO beside ONNX Runtime, on one thread, for the two networks that hangtag runs."""
+
+import os
+import time
+
+import numpy as np
+
+from hangtag.engines import models
+from hangtag.engines.cpu import CpuNetwork, Network
+from hangtag.engines.parts import SEGMENTER_SIDE, TOWER_GRID, TOWER_REGIONS, TOWER_SIDE
+from hangtag.shared.settings import Settings
+
+BATCH, ROUNDS = 8, 10
+
+
+def onnx_runtime(model: os.PathLike) -> Network:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    names = [value.name for value in session.get_inputs()]
+    return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
+
+
+def milliseconds(network: Network, inputs: list[np.ndarray]) -> float:
+    network(*inputs)
+    started = time.process_time()
+    for _ in range(ROUNDS):
+        network(*inputs)
+    return (time.process_time() - started) * 1000 / ROUNDS / BATCH
+
+
+def noise(side: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(0, 256, (BATCH, side, side, 3), np.uint8)
+
+
+if __name__ == "__main__":
+    regions = np.zeros((BATCH, TOWER_REGIONS, TOWER_GRID**2), np.float32)
+    for name, model, inputs in (
+        ("segmenter", models.SEGMENTER, [noise(SEGMENTER_SIDE)]),
+        (
+            "classifier",
+            models.int8_tower(Settings.load().cache_folder),
+            [noise(TOWER_SIDE), regions],
+        ),
+    ):
+        ours, other = (milliseconds(n, inputs) for n in (CpuNetwork(model, 1), onnx_runtime(model)))
+        print(f"{name:11} OpenVINO {ours:5.1f}, ONNX Runtime {other:5.1f} CPU ms a photo")

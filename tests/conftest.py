@@ -1,0 +1,32 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from hangtag.engines.loading import load_engines
+from hangtag.shared.settings import Settings
+from tests.shop import Shop
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+for name in list(os.environ):
+    if name.startswith(("HANGTAG_", "AWS_")) and name != "HANGTAG_CACHE":
+        del os.environ[name]
+os.environ.update(
+    AWS_ACCESS_KEY_ID="dummy-key",
+    AWS_SECRET_ACCESS_KEY="dummy-secret",
+    AWS_EC2_METADATA_DISABLED="true",
+    HF_HUB_DISABLE_TELEMETRY="1",
+)
+
+
+@pytest.fixture(scope="session")
+def engines():
+    return load_engines(Settings.load())
+
+
+@pytest.fixture
+def shop():
+    with Shop() as server:
+        yield server

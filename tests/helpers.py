@@ -1,0 +1,45 @@
+import io
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+IMAGES = EXAMPLES / "images"
+HANGTAG = str(Path(sys.executable).with_name("hangtag"))
+
+
+def hangtag(*arguments, status=0, env=None, **options):
+    """Runs the installed command and checks how it ended."""
+    done = subprocess.run(
+        [HANGTAG, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=os.environ | (env or {}),
+        timeout=900,
+        **options,
+    )
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def json_lines(*arguments, **options):
+    return [json.loads(line) for line in hangtag(*arguments, **options).stdout.split("\n") if line]
+
+
+def encoded(image, kind, **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    file.seek(0)
+    return file
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
+    return result

@@ -1,0 +1,94 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+from hangtag.engines import models
+from hangtag.engines.classifier import Classifier
+from hangtag.engines.cpu import CpuNetwork
+from hangtag.engines.loading import load_engines
+from hangtag.shared.errors import HangtagError, ProductError
+from hangtag.shared.images import Picture, decode
+from hangtag.shared.settings import Settings
+from hangtag.workers.vision import see
+from tests.helpers import IMAGES, json_lines
+
+
+@pytest.fixture(scope="module")
+def pictures():
+    return [decode(path.open("rb")) for path in sorted(IMAGES.iterdir())]
+
+
+def test_the_segmenter_is_standard_onnx_with_only_its_batch_free():
+    model = onnx.load(models.SEGMENTER)
+    onnx.checker.check_model(model, full_check=True)
+    assert {node.domain for node in model.graph.node} == {""}
+    dimensions = model.graph.input[0].type.tensor_type.shape.dim
+    assert [d.dim_param or d.dim_value for d in dimensions] == ["batch", 224, 224, 3]
+
+
+def test_shipped_models_are_under_25_mb():
+    assert sum(path.stat().st_size for path in models.SHIPPED.iterdir()) < 25_000_000
+
+
+def test_int8_agrees_with_float(engines, pictures):
+    graph = models.tower_graph(Settings.load().cache_folder, int8=False)
+    exact = Classifier(CpuNetwork(graph, threads=1, exact=True))
+    pixels = [picture.pixels for picture in pictures]
+    outfits = engines.segmenter(pixels)
+    ours, truth = (np.vstack(c.embed(pixels, outfits)) for c in (engines.classifier, exact))
+    assert (ours * truth).sum(axis=1).min() > 0.96
+
+
+def test_a_photo_gets_the_same_answer_in_any_batch(engines, pictures):
+    def summary(seen):
+        return [(garment.subclass, garment.confidence, garment.box) for garment in seen]
+
+    together = see(engines, pictures, [False] * len(pictures))
+    alone = [see(engines, [picture], [False])[0] for picture in pictures]
+    assert list(map(summary, together)) == list(map(summary, alone))
+
+
+def test_a_picture_that_breaks_the_engines_fails_alone(engines, pictures):
+    broken = Picture(np.zeros((0, 0, 3), np.uint8), (0, 0))
+    first, second, third = see(engines, [pictures[0], broken, pictures[1]], [False] * 3)
+    assert isinstance(second, ProductError)
+    assert (len(first), second.code, len(third)) == (1, "internal_error", 1)
+
+
+def test_cpus_without_avx512_give_the_same_garments(engines):
+    def garments(**env):
+        records = json_lines("run", IMAGES, env=env)
+        return [[garment["superclass"] for garment in record["garments"]] for record in records]
+
+    assert garments(ONEDNN_MAX_CPU_ISA="AVX2") == garments()
+
+
+def test_a_run_loads_neither_torch_nor_telemetry(engines):
+    code = (
+        f"import sys, hangtag; hangtag.run({str(IMAGES / 'jeans.jpg')!r}); "
+        "print([m for m in sys.modules if m == 'torch' or 'openvino' in m and 'telemetry' in m])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_weights_with_the_wrong_checksum_are_refused_and_removed(tmp_path):
+    repository = tmp_path / "hub" / f"models--{models.SIGLIP.replace('/', '--')}"
+    weights = repository / "snapshots" / models.SIGLIP_REVISION / "model.safetensors"
+    weights.parent.mkdir(parents=True)
+    weights.write_bytes(b"not the published weights")
+    with pytest.raises(HangtagError, match="checksum"):
+        models.int8_tower(tmp_path)
+    assert not weights.exists()
+
+
+def test_a_damaged_cached_tower_is_made_again(engines, tmp_path):
+    cache = Settings.load().cache_folder
+    os.symlink(cache / "hub", tmp_path / "hub")
+    good = models.int8_tower(cache)
+    (tmp_path / good.name).write_bytes(good.read_bytes()[:100_000])
+    load_engines(Settings.load(cache=tmp_path))
+    assert (tmp_path / good.name).stat().st_size == good.stat().st_size

@@ -1,0 +1,51 @@
+"""How the network's output becomes garments, on outputs drawn by the tests."""
+
+import numpy as np
+
+from hangtag.engines.parts import GARMENT_PARTS, SEAM, Part
+from hangtag.engines.regions import WHOLE_PICTURE
+from hangtag.engines.segmenter import Maps, garments_of
+
+
+def garments(*patches, seams=()):
+    """Each patch is a part and its rows and columns. Gives each garment's part and mask."""
+    logits = np.zeros((SEAM + 1, 56, 56), np.float32)
+    logits[Part.BACKGROUND], logits[SEAM] = 9, -9
+    for part, where in patches:
+        logits[:SEAM][(slice(None), *where)] = 0
+        logits[part][where] = 9
+    for where in seams:
+        logits[SEAM][where] = 9
+    regions = garments_of(Maps.of(logits, 112), WHOLE_PICTURE)
+    return [(GARMENT_PARTS[region.parts.argmax()], region.mask(56, 56)) for region in regions]
+
+
+def test_skin_and_hair_are_left_out():
+    ((part, mask),) = garments(
+        (Part.TOP, np.s_[10:40, 10:40]),
+        (Part.SKIN, np.s_[10:20, 20:30]),
+        (Part.HAIR, np.s_[10:25, 10:15]),
+    )
+    assert part == Part.TOP
+    assert not mask[11:19, 21:29].any()
+    assert not mask[11:24, 11:14].any()
+    assert mask[26:39, 11:39].all()
+
+
+def test_a_seam_separates_garments_and_its_absence_joins_them():
+    outfit = (Part.TOP, np.s_[5:25, 15:40]), (Part.SKIRT, np.s_[25:50, 15:40])
+    assert [part for part, _ in garments(*outfit, seams=[np.s_[23:27]])] == [Part.SKIRT, Part.TOP]
+    assert len(garments(*outfit)) == 1
+
+
+def test_an_open_jacket_is_one_garment():
+    found = garments(
+        (Part.OUTER, np.s_[5:40, 10:45]),
+        (Part.TOP, np.s_[5:40, 22:32]),
+        seams=[np.s_[:, 20:24], np.s_[:, 30:34]],
+    )
+    assert [part for part, _ in found] == [Part.OUTER, Part.TOP]
+
+
+def test_tops_side_by_side_are_two_garments():
+    assert len(garments((Part.TOP, np.s_[10:40, 3:25]), (Part.TOP, np.s_[10:40, 30:52]))) == 2

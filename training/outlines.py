@@ -11,6 +11,7 @@ from tqdm import tqdm
 from transformers import Sam2Config, Sam2Model
 
 from hangtag.training.photos import IMAGENET_MEAN, IMAGENET_STD, Photo, read_photos
+from hangtag.training.precision import mixed_precision
 
 TEACHER = "facebook/sam2.1-hiera-tiny"
 SIDE = 512  # half the teacher's own, which is four times cheaper and enough for one large object
@@ -72,7 +73,7 @@ def draw_outlines(folder: Path, out: Path, per_class: int) -> None:
     chosen = [photo for group in by_class.values() for photo in group[:per_class]]
     out.mkdir(parents=True, exist_ok=True)
     teacher = load_teacher()
-    with torch.autocast("cpu", torch.bfloat16):
+    with mixed_precision(torch.device("cpu")):
         for photo in tqdm(chosen, unit="photo"):
             target = out / f"{photo.image.stem}.png"
             if not target.exists() and (mask := outline(teacher, photo)) is not None:

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from hangtag.engines.parts import GARMENT_PARTS, SEAM, SEGMENTER_SIDE, Part
 from hangtag.engines.segmenter_network import SegmenterNetwork
 from hangtag.training.augment import augment
+from hangtag.training.precision import mixed_precision
 from hangtag.training.samples import (
     UNSURE,
     Sample,
@@ -97,8 +98,7 @@ def train_segmenter(photos: Path, outlines: Path, checkpoint: Path, steps: int) 
 
     @torch.compile
     def step_loss(pixels: Tensor, allowed: Tensor, seam: Tensor) -> Tensor:
-        with torch.autocast(device.type, torch.bfloat16):
-            logits = network(pixels)
+        logits = network(pixels)
         with device:
             return loss_of(logits, allowed, seam)
 
@@ -108,7 +108,8 @@ def train_segmenter(photos: Path, outlines: Path, checkpoint: Path, steps: int) 
         rate = LEARNING_RATE * min(step / 150, (1 + math.cos(math.pi * step / steps)) / 2)
         for group in optimiser.param_groups:
             group["lr"] = rate * group["scale"]
-        loss = step_loss(*(tensor.to(device) for tensor in batch))
+        with mixed_precision(device):
+            loss = step_loss(*(tensor.to(device) for tensor in batch))
         loss.backward()  # type: ignore[no-untyped-call]
         optimiser.step()
         optimiser.zero_grad()

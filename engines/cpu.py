@@ -12,6 +12,10 @@ import numpy as np
 Network = Callable[..., np.ndarray]  # input batches to the first output; safe across threads
 
 
+class DamagedModel(Exception):
+    pass
+
+
 @cache
 def runtime() -> Any:
     # OpenVINO imports its model converter if it can, and that import sends usage statistics.
@@ -36,7 +40,11 @@ class CpuNetwork:
             # Never fp16, which is the default on Arm: the tower's activations can overflow it.
             "INFERENCE_PRECISION_HINT": "bf16" if bf16 else "f32",
         }
-        self.compiled = core.compile_model(core.read_model(model), "CPU", config)
+        try:
+            graph = core.read_model(model)
+        except RuntimeError as error:
+            raise DamagedModel from error
+        self.compiled = core.compile_model(graph, "CPU", config)
         self.local = threading.local()
 
     def outputs(self, *inputs: np.ndarray) -> list[np.ndarray]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from hangtag.engines import models
 from hangtag.engines.classifier import Classifier
-from hangtag.engines.cpu import CpuNetwork
+from hangtag.engines.cpu import CpuNetwork, DamagedModel
 from hangtag.engines.segmenter import Segmenter
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import Settings
@@ -20,7 +20,7 @@ def load_tower(settings: Settings) -> CpuNetwork:
     path = models.int8_tower(settings.cache_folder)
     try:
         return CpuNetwork(path, settings.threads)
-    except RuntimeError:  # a damaged file is made again
+    except DamagedModel:
         path.unlink()
         return CpuNetwork(models.int8_tower(settings.cache_folder), settings.threads)
 

@@ -15,7 +15,8 @@ from hangtag.shared.errors import HangtagError
 MAX_ROW_CHARACTERS = 4_000_000
 HEADER_WITHIN_LINES = 50
 DELIMITERS = ",;\t|"
-ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1252 cp1250 cp1251 cp932 gb18030".split()
+# One single-byte code page only: a few accented letters cannot tell them apart.
+ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1252".split()
 
 Line = tuple[int, str]
 Row = tuple[int, dict[str, Any] | str]  # its line, and its cells by column or what is wrong with it

@@ -9,12 +9,13 @@ import pytest
 from hangtag.engines import models
 from hangtag.engines.classifier import Classifier
 from hangtag.engines.cpu import CpuNetwork
-from hangtag.engines.loading import load_engines
+from hangtag.engines.loading import Engines, load_engines
+from hangtag.engines.segmenter import Segmenter
 from hangtag.shared.errors import HangtagError, ProductError
 from hangtag.shared.images import Picture, decode
 from hangtag.shared.settings import Settings
 from hangtag.workers.vision import see
-from tests.helpers import IMAGES, json_lines
+from tests.helpers import IMAGES
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,8 @@ def test_int8_agrees_with_float(engines, pictures):
     pixels = [picture.pixels for picture in pictures]
     outfits = engines.segmenter(pixels)
     ours, truth = (np.vstack(c.embed(pixels, outfits)) for c in (engines.classifier, exact))
-    assert (ours * truth).sum(axis=1).min() > 0.96
+    lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(truth, axis=1)
+    assert ((ours * truth).sum(axis=1) / lengths).min() > 0.97
 
 
 def test_a_photo_gets_the_same_answer_in_any_batch(engines, pictures):
@@ -59,12 +61,15 @@ def test_a_picture_that_breaks_the_engines_fails_alone(engines, pictures):
     assert (len(first), second.code, len(third)) == (1, "internal_error", 1)
 
 
-def test_cpus_without_avx512_give_the_same_garments(engines):
-    def garments(**env):
-        records = json_lines("run", IMAGES, env=env)
-        return [[garment["superclass"] for garment in record["garments"]] for record in records]
-
-    assert garments(ONEDNN_MAX_CPU_ISA="AVX2") == garments()
+def test_the_float32_path_of_cpus_without_bfloat16_finds_the_examples(engines, pictures):
+    tower = models.int8_tower(Settings.load().cache_folder)
+    plain = Engines(
+        Segmenter(CpuNetwork(models.SEGMENTER, threads=1, exact=True)),
+        Classifier(CpuNetwork(tower, threads=1, exact=True)),
+    )
+    names = [path.stem for path in sorted(IMAGES.iterdir())]
+    seen = dict(zip(names, see(plain, pictures, [False] * len(names)), strict=True))
+    assert [seen[name][0].subclass for name in ("t-shirt", "jeans")] == ["t-shirt", "jeans"]
 
 
 def test_a_run_loads_neither_torch_nor_telemetry(engines):

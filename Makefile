@@ -3,12 +3,15 @@ BIN := .venv/bin
 # A folder's time changes when a file is added to it, which the editable install has to follow.
 PACKAGES := app app/cli engines engines/models pricing producer shared training workers
 
-.PHONY: demo test lint bench
+.PHONY: demo fleet test lint bench faults programs
 
 demo: .venv/with-base
 	@$(BIN)/hangtag run examples/feed.csv --format table
 
-test: .venv/with-test
+fleet: .venv/with-base programs
+	@$(BIN)/python -m examples.fleet
+
+test: .venv/with-test programs
 	$(BIN)/pytest
 
 lint: .venv/with-test,lint,train
@@ -17,9 +20,16 @@ lint: .venv/with-test,lint,train
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/with-test,train,bench
+bench: .venv/with-test,train,bench programs
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.backends
+	$(BIN)/python -m benchmarks.fleet
+
+faults: .venv/with-test programs
+	$(BIN)/python -m tests.faults
+
+programs: | $(BIN)/pip
+	@.ci/programs
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -5,12 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hangtag.api import results, run, stream
+    from hangtag.client import Client
     from hangtag.shared.errors import HangtagError
     from hangtag.shared.records import Product, Record
 
-__all__ = ["HangtagError", "Product", "Record", "results", "run", "stream"]
+__all__ = ["Client", "HangtagError", "Product", "Record", "results", "run", "stream"]
 
-_HOMES = {"HangtagError": "shared.errors", "Product": "shared.records", "Record": "shared.records"}
+_HOMES = {
+    "Client": "client",
+    "HangtagError": "shared.errors",
+    "Product": "shared.records",
+    "Record": "shared.records",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,11 +3,10 @@
 import threading
 from collections import Counter
 from collections.abc import Generator, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from itertools import chain
 from queue import Empty, SimpleQueue
-
-import cv2
 
 from hangtag.engines.loading import load_engines
 from hangtag.pricing.book import PriceBook
@@ -15,10 +14,10 @@ from hangtag.shared.records import Product, Record
 from hangtag.shared.settings import Settings
 from hangtag.shared.store import PartWriter, ResultStore, check_job_name, scratch_database
 from hangtag.workers.appraisal import appraise, versions_of
-from hangtag.workers.downloads import Download, Downloader, picture_of
-from hangtag.workers.vision import see
+from hangtag.workers.downloads import Downloader
+from hangtag.workers.pool import BATCH, VisionPool
+from hangtag.workers.vision import Seen
 
-BATCH = 8
 OPEN_DOWNLOADS = 128
 AHEAD = 4096  # how many records may wait for an earlier, slower one
 POLL_SECONDS = 0.1
@@ -39,7 +38,6 @@ class LocalRun:
         self.stopping = threading.Event()
         self.open_downloads = threading.Semaphore(max(OPEN_DOWNLOADS, BATCH * settings.threads))
         self.ahead = threading.Semaphore(AHEAD)
-        self.ready: SimpleQueue[tuple[int, Product, Download] | None] = SimpleQueue()
         # Each position's record, and after the last one None, or what went wrong with the input.
         self.finished: SimpleQueue[tuple[int, Record | Exception | None]] = SimpleQueue()
 
@@ -47,16 +45,12 @@ class LocalRun:
         # The first product is read before the models are, so that a bad feed is reported at once.
         if (first := next(self.products, None)) is None:
             return
-        cv2.setNumThreads(1)
-        self.engines = load_engines(self.settings)
+        self.pool = VisionPool(load_engines(self.settings), self.settings.threads)
         with ExitStack() as stack:
             if self.writer:
                 stack.callback(self.writer.flush)
             stack.callback(self.downloader.close)
-            for _ in range(self.settings.threads):
-                thread = threading.Thread(target=self._work, daemon=True)
-                thread.start()
-                stack.callback(thread.join)
+            stack.callback(self.pool.close)
             stack.callback(self._stop)
             products = chain([first], self.products)
             threading.Thread(target=self._read, args=[products], daemon=True).start()
@@ -66,8 +60,6 @@ class LocalRun:
         self.stopping.set()
         self.ahead.release()
         self.open_downloads.release()
-        for _ in range(self.settings.threads):
-            self.ready.put(None)
 
     def _in_order(self) -> Iterator[Record]:
         waiting: dict[int, Record | Exception | None] = {}
@@ -122,29 +114,15 @@ class LocalRun:
             self.finished.put((position, error))
 
     def _download(self, position: int, product: Product) -> None:
+        def finish(seen: Future[Seen]) -> None:
+            self.open_downloads.release()
+            options = self.settings.options
+            record = appraise(product, seen.result(), self.book, self.job, options, self.versions)
+            if self.writer:
+                self.writer.add(record)
+            self.finished.put((position, record))
+
         self.open_downloads.acquire()
         if not self.stopping.is_set():
             download = self.downloader.start(product.image_url)
-            download.add_done_callback(lambda _: self.ready.put((position, product, download)))
-
-    def _work(self) -> None:
-        while (first := self.ready.get()) and not self.stopping.is_set():
-            batch = [first]
-            # A short queue is shared out, so that no core idles while another has a full batch.
-            size = min(BATCH, 1 + self.ready.qsize() // self.settings.threads)
-            try:
-                while len(batch) < size and (more := self.ready.get_nowait()):
-                    batch.append(more)
-            except Empty:
-                pass
-            pictures = [picture_of(download) for _, _, download in batch]
-            self.open_downloads.release(len(batch))
-            outcomes = see(self.engines, pictures, [self.settings.masks] * len(batch))
-            for (position, product, _), seen in zip(batch, outcomes, strict=True):
-                options = self.settings.options
-                record = appraise(product, seen, self.book, self.job, options, self.versions)
-                if self.writer:
-                    self.writer.add(record)
-                self.finished.put((position, record))
-            if self.stopping.is_set():
-                return
+            self.pool.submit(download, self.settings.masks).add_done_callback(finish)

@@ -14,6 +14,7 @@ from hangtag.shared.settings import Settings
 class Engines:
     segmenter: Segmenter
     classifier: Classifier
+    backend: str = "openvino"
 
 
 def load_tower(settings: Settings) -> CpuNetwork:

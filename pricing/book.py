@@ -20,6 +20,7 @@ from hangtag.pricing.item import (
     word_terms,
 )
 from hangtag.pricing.rates import rate
+from hangtag.shared.blobs import open_blob
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import Garment, Price, Product, digest
 
@@ -110,16 +111,21 @@ class PriceBook(Struct, frozen=True, kw_only=True, dict=True):
     @classmethod
     def load(cls, location: str | Path | None = None) -> "PriceBook":
         """The starter book if no location is given."""
+        blobs, name = open_blob(where := str(location or STARTER))
+        return cls.decode(blobs.get(name), where)
+
+    @classmethod
+    def decode(cls, content: bytes, name: str) -> "PriceBook":
         try:
-            content = Path(location or STARTER).read_bytes()
-            found = msgspec.json.decode(content, type=_Format).format
-            if found > FORMAT:
-                raise HangtagError(f"{location} is a book of format {found}; upgrade hangtag")
+            if (found := msgspec.json.decode(content, type=_Format).format) > FORMAT:
+                raise HangtagError(f"{name} is a book of format {found}; upgrade hangtag")
             return msgspec.json.decode(content, type=cls)
-        except OSError as error:
-            raise HangtagError(f"price book {location}: {error.strerror}") from None
-        except msgspec.DecodeError as error:
-            raise HangtagError(f"{location} is not a price book: {error}") from None
+        except ValueError as error:
+            raise HangtagError(f"{name} is not a price book: {error}") from None
+
+    def warm_up(self) -> None:
+        """Reads the rates and word lists that the first quote would otherwise wait for."""
+        self.quote(Product(id="", image_url="", title="shirt", date=self.as_of, currency="USD"))
 
     @cached_property
     def version(self) -> str:

@@ -72,17 +72,21 @@ def remote_feed(url: str, reading: Reading, settings: Settings) -> Iterator[Prod
         yield from Feed(name, url, reading, lambda: open(copy, "rb"))  # noqa: SIM115
 
 
+def single_product(item: Product | Mapping[str, Any], position: int, here: Feed) -> Product:
+    row = msgspec.structs.asdict(item) if isinstance(item, Product) else item
+    if isinstance(product := here.product(row, position), str):
+        raise HangtagError(f"{here.name} {position}: {product}")
+    return product
+
+
 def read_input(item: Input, position: int, here: Feed, settings: Settings) -> Iterable[Product]:
     reading = here.reading
 
-    def single(row: Mapping[str, Any]) -> Product:
-        product = here.product(row, position)
-        if isinstance(product, str):
-            raise HangtagError(f"input {position}: {product}")
-        return product
+    def photo(location: str) -> Product:
+        return single_product({"image_url": location}, position, here)
 
     if isinstance(item, Product | Mapping):
-        return [single(msgspec.structs.asdict(item) if isinstance(item, Product) else item)]
+        return [single_product(item, position, here)]
     name = os.fspath(item)
     if name == "-":
         # A descriptor of its own, so that a read still waiting does not hold up the exit.
@@ -92,14 +96,14 @@ def read_input(item: Input, position: int, here: Feed, settings: Settings) -> It
     if is_web(name):
         if PurePosixPath(name.partition("?")[0]).suffix.lower() in FEED_SUFFIXES:
             return remote_feed(name, reading, settings)
-        return [single({"image_url": name})]
+        return [photo(name)]
     path = os.path.abspath(name)
     if os.path.isdir(path):
         if next(images_under(path), None) is None:
             raise HangtagError(f"{name}: no images in this folder")
-        return (single({"image_url": image}) for image in images_under(path))
+        return (photo(image) for image in images_under(path))
     if is_image_file(Path(path)):
-        return [single({"image_url": path})]
+        return [photo(path)]
     base = os.path.dirname(path) if os.path.isfile(path) else here.base
     return Feed(name, base, reading, lambda: open(path, "rb"))
 

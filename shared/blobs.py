@@ -1,12 +1,16 @@
-"""Whole files under a folder, written atomically."""
+"""Whole files under a folder or an S3 prefix, written atomically."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.files import atomic_write
 from hangtag.shared.locations import scheme_of
+
+if TYPE_CHECKING:
+    from hangtag.shared.s3 import Bucket
 
 
 class Folder:
@@ -37,12 +41,30 @@ class Folder:
         except OSError as error:
             raise HangtagError(f"{self.root / key}: {error.strerror}") from error
 
+    def stamp(self, key: str) -> str:
+        """Changes when the file does."""
+        try:
+            found = (self.root / key).stat()
+        except OSError as error:
+            raise HangtagError(f"{self.root / key}: {error.strerror}") from error
+        return f"{found.st_ino} {found.st_size} {found.st_mtime_ns}"
+
     def keys(self, prefix: str) -> Iterator[str]:
         paths = sorted((self.root / prefix).rglob("*"))
         return (path.relative_to(self.root).as_posix() for path in paths)
 
 
-def open_blobs(location: str) -> Folder:
-    if scheme_of(location) and "://" in location:
-        raise HangtagError(f"{location}: results go in a folder")
+def open_blobs(location: str) -> "Folder | Bucket":
+    if scheme_of(location) == "s3" and "://" in location:
+        from hangtag.shared.s3 import Bucket  # slow, and folders do not need it
+
+        return Bucket(location)
+    if (scheme := scheme_of(location)) and "://" in location:
+        raise HangtagError(f"{scheme}:// is not supported here; give a path or s3://bucket/...")
     return Folder(location)
+
+
+def open_blob(location: str) -> tuple["Folder | Bucket", str]:
+    """Where one file is, and its key there."""
+    parent, name = os.path.split(location)
+    return open_blobs(parent or "."), name

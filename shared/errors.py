@@ -16,3 +16,18 @@ class ProductError(Exception):
     @classmethod
     def unexpected(cls, error: Exception) -> "ProductError":
         return cls("internal_error", f"{type(error).__name__}: {error}"[:300])
+
+
+class TransientError(ProductError):
+    """A failure that another try may mend."""
+
+    def __init__(self, code: str, message: str, wait_seconds: float = 0) -> None:
+        super().__init__(code, message)
+        self.wait_seconds = wait_seconds
+
+
+class Postponed(TransientError):
+    """The download was not tried, so it costs the product none of its tries."""
+
+    def __init__(self, wait_seconds: float) -> None:
+        super().__init__("postponed", "not tried yet", wait_seconds)

@@ -12,13 +12,14 @@ from contextvars import ContextVar
 from email.utils import parsedate_to_datetime
 from importlib.metadata import version
 from tempfile import SpooledTemporaryFile
-from typing import IO
+from typing import IO, Protocol
 
 import aiohttp
 from yarl import URL
 
 from hangtag.shared.addresses import AddressGuard
-from hangtag.shared.errors import ProductError
+from hangtag.shared.errors import HangtagError, ProductError, TransientError
+from hangtag.shared.hosts import HostRules
 from hangtag.shared.settings import Settings
 
 HEADERS = {
@@ -32,14 +33,14 @@ ATTEMPTS = 3
 BYTES_IN_MEMORY = 1_000_000  # larger bodies wait on disk
 
 _requested_host: ContextVar[str] = ContextVar("requested_host")
+_deadline: ContextVar[asyncio.Timeout] = ContextVar("deadline")
 
 
-class TransientError(ProductError):
-    """A failure that another try may mend."""
+class Pacer(Protocol):
+    async def wait(self, name: str) -> None:
+        """Returns when a request may go to that host."""
 
-    def __init__(self, code: str, message: str, wait_seconds: float = 0) -> None:
-        super().__init__(code, message)
-        self.wait_seconds = wait_seconds
+    async def note(self, name: str, error: ProductError | None) -> None: ...
 
 
 def retry_after_seconds(header: str) -> float:
@@ -59,11 +60,23 @@ def check_status(response: aiohttp.ClientResponse) -> None:
         raise ProductError("not_found" if status in (404, 410) else "http_error", message)
 
 
-class HttpClient:
-    """Runs its own event loop, so that callers are plain threads."""
+def proxy_of(settings: Settings) -> URL | None:
+    with suppress(ValueError):
+        url = URL(settings.proxy or "")
+        if not settings.proxy or (url.scheme in ("http", "https") and url.host):
+            return url if settings.proxy else None
+    raise HangtagError("HANGTAG_PROXY should read http://[USER:PASSWORD@]HOST:PORT")
 
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+
+class HttpClient:
+    """Runs its own event loop, so that callers are plain threads.
+
+    With a `pacer`, each download gets one try, and the caller schedules the next.
+    """
+
+    def __init__(self, settings: Settings, pacer: Pacer | None = None) -> None:
+        self.settings, self.pacer = settings, pacer
+        self.rules, self.proxy = HostRules(settings), proxy_of(settings)
         self.guard = AddressGuard(settings.allow_hosts)
         self.slots: dict[str, asyncio.Semaphore] = {}
         self.slot_users: Counter[str] = Counter()
@@ -85,10 +98,11 @@ class HttpClient:
     async def _open(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, socket_factory=self._guarded_socket),
-            headers=HEADERS,
+            headers=HEADERS | {"User-Agent": self.settings.user_agent or HEADERS["User-Agent"]},
+            proxy=self.proxy,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None),
-            middlewares=[self._note_host],
+            middlewares=[self._prepare],
         )
 
     async def _close(self) -> None:
@@ -98,17 +112,41 @@ class HttpClient:
         await asyncio.gather(*pending, return_exceptions=True)
         await self.session.close()
 
-    async def _note_host(
+    async def _prepare(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
-        _requested_host.set(request.url.host or "")
+        """Runs for each request, so a redirect gets its own host's checks, turn and headers."""
+        _requested_host.set(host := (request.url.raw_host or "").rstrip("."))
+        if self.pacer:
+            deadline = _deadline.get()
+            left = (deadline.when() or 0) - self.loop.time()
+            deadline.reschedule(None)  # our own politeness is not the host's slowness
+            await self.pacer.wait(host)
+            deadline.reschedule(self.loop.time() + left)
+        request.headers.update(self.rules.headers(host))
+        if self.proxy:
+            await self._check_behind_proxy(request, host)
         return await send(request)
+
+    async def _check_behind_proxy(self, request: aiohttp.ClientRequest, host: str) -> None:
+        """The proxy makes the connection, so the address is looked up and checked here."""
+        try:
+            found = await self.loop.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        except OSError:
+            raise TransientError("unreachable", f"cannot look up {host}") from None
+        addresses = sorted((str(entry[4][0]) for entry in found), key=lambda a: ":" in a)
+        for address in addresses:
+            self.guard.check(host, address)
+        # The proxy's own lookup could be told something else. Under TLS the certificate settles it.
+        if not request.is_ssl():
+            request.url = request.url.with_host(addresses[0])
 
     def _guarded_socket(self, target: aiohttp.AddrInfoType) -> socket.socket:
         """Every connection starts here, with the very address that it will be made to."""
         family, kind, protocol, _, address = target
         try:
-            self.guard.check(_requested_host.get(), str(address[0]))
+            if not self.proxy:
+                self.guard.check(_requested_host.get(), str(address[0]))
         except ProductError as refusal:
             # An OSError lets the connector go on to the host's other addresses.
             raise PermissionError(refusal) from None
@@ -128,11 +166,24 @@ class HttpClient:
                 del self.slot_users[host], self.slots[host]
 
     async def _get(self, address: str, max_bytes: int) -> IO[bytes]:
+        _requested_host.set("")
+        try:
+            body = await self._fetch(address, max_bytes)
+        except ProductError as error:
+            if self.pacer:
+                await self.pacer.note(_requested_host.get(), error)
+            raise
+        if self.pacer:
+            await self.pacer.note(_requested_host.get(), None)
+        return body
+
+    async def _fetch(self, address: str, max_bytes: int) -> IO[bytes]:
         seconds = self.settings.download_seconds
         try:
             url = URL(address)
             async with self._turn(f"{url.host}:{url.port}"), asyncio.timeout(seconds) as deadline:
-                for attempt in range(1, ATTEMPTS):
+                _deadline.set(deadline)
+                for attempt in range(1, 1 if self.pacer else ATTEMPTS):
                     try:
                         return await self._attempt(url, max_bytes)
                     except TransientError as error:
@@ -156,6 +207,8 @@ class HttpClient:
             raise ProductError("bad_url", "not a valid http or https URL") from None
         except aiohttp.TooManyRedirects:
             raise ProductError("http_error", f"more than {MAX_REDIRECTS} redirects") from None
+        except aiohttp.ClientHttpProxyError as error:
+            raise TransientError("unreachable", f"the proxy answered {error.status}") from None
         except aiohttp.ClientSSLError as error:
             raise ProductError("tls_error", f"no trusted connection to {error.host}") from None
         except aiohttp.ClientConnectorError as error:

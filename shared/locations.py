@@ -5,6 +5,7 @@ import re
 from urllib.parse import unquote, urljoin
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+):", re.IGNORECASE)  # one letter is a Windows drive
+_HOST = re.compile(r"https?://(?:[^/?#]*@)?(\[[^]/]*\]|[^:/?#]*)", re.IGNORECASE)
 
 
 def scheme_of(location: str) -> str | None:
@@ -14,6 +15,22 @@ def scheme_of(location: str) -> str | None:
 
 def is_web(location: str) -> bool:
     return scheme_of(location) in ("http", "https")
+
+
+def host_of(location: str) -> str:
+    """As it is spelt in requests; empty for a path."""
+    found = _HOST.match(location)
+    host = found[1].strip("[]").lower().rstrip(".")[:255] if found else ""
+    return host if host.isascii() else _punycode(host)
+
+
+def _punycode(host: str) -> str:
+    from yarl import URL
+
+    try:
+        return URL.build(host=host).raw_host or ""
+    except ValueError:
+        return host
 
 
 def resolve(reference: str, base: str) -> str:

@@ -22,7 +22,7 @@ def usable_cores() -> int:
 
 
 class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """docs/running.md says what each one does."""
+    """docs/running.md and docs/fleet.md say what each one does."""
 
     results: str | None = None
     book: str | None = None
@@ -33,6 +33,21 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_image_bytes: Annotated[int, Meta(gt=0)] = 64_000_000
     threads: Annotated[int, Meta(ge=1, le=512)] = field(default_factory=usable_cores)
     cache: str = field(default_factory=lambda: str(user_cache_path("hangtag")))
+    proxy: str | None = None
+    hosts: str | None = None
+    user_agent: Annotated[str, Meta(pattern=r"\A[ -~]+\Z")] | None = None
+
+    redis_url: str = "redis://localhost:6379/0"
+    max_queued: Annotated[int, Meta(ge=1)] = 100_000
+    keep_hours: Annotated[float, Meta(gt=0, le=24 * 366)] = 48
+    files_root: str | None = None
+    host_rate: Annotated[float, Meta(gt=0, le=1e6)] = 50
+    retry_seconds: Annotated[float, Meta(gt=0, le=3600)] = 2
+    lease_seconds: Annotated[float, Meta(ge=1, le=3600)] = 20
+    stall_seconds: Annotated[float, Meta(ge=1)] = 120
+    book_seconds: Annotated[float, Meta(gt=0, le=1e6)] = 30
+    metrics_port: Annotated[int, Meta(ge=1, le=65535)] | None = None
+    metrics_host: str = "0.0.0.0"
 
     @classmethod
     def load(cls, **given: Any) -> Self:

@@ -7,8 +7,10 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
+from itertools import islice
 
 import msgspec
 
@@ -21,6 +23,7 @@ log = logging.getLogger(__name__)
 PART = re.compile(r"(.*/)?part-[^/]*\.jsonl")
 PART_RECORDS = 1000
 PART_SECONDS = 5.0
+PARTS_AT_ONCE = 8
 
 decode_record = msgspec.json.Decoder(Record).decode
 
@@ -85,12 +88,16 @@ class ResultStore:
             content = msgspec.json.Encoder().encode_lines([r for r in records if r.job == job])
             self.blobs.put(f"job={job}/day={now:%Y-%m-%d}/{name}", content)
 
+    def parts(self, job: str | None) -> Iterator[tuple[str, bytes]]:
+        keys = filter(PART.fullmatch, self.blobs.keys(f"job={check_job_name(job)}/" if job else ""))
+        with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
+            while group := list(islice(keys, PARTS_AT_ONCE)):
+                yield from zip(group, pool.map(self.blobs.get, group), strict=True)
+
     def newest(self, job: str | None = None, by_job: bool = False) -> Newest:
         newest = Newest(by_job)
-        for key in filter(
-            PART.fullmatch, self.blobs.keys(f"job={check_job_name(job)}/" if job else "")
-        ):
-            for number, line in enumerate(self.blobs.get(key).splitlines(), 1):
+        for key, content in self.parts(job):
+            for number, line in enumerate(content.splitlines(), 1):
                 try:
                     if (schema := msgspec.json.decode(line, type=_Schema).schema) > SCHEMA:
                         raise HangtagError(f"{key} has records of schema {schema}; upgrade hangtag")

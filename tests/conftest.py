@@ -5,6 +5,8 @@ from hypothesis import settings
 
 from hangtag.engines.loading import load_engines
 from hangtag.shared.settings import Settings
+from tests.fleet import Fleet
+from tests.servers import Minio, Redis, program
 from tests.shop import Shop
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -30,3 +32,23 @@ def engines():
 def shop():
     with Shop() as server:
         yield server
+
+
+@pytest.fixture
+def redis():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture
+def minio():
+    if not (program("minio") or os.environ.get("REQUIRE_PROGRAMS")):
+        pytest.skip("needs minio")
+    with Minio() as server:
+        yield server
+
+
+@pytest.fixture
+def fleet(redis, tmp_path):
+    with Fleet(redis, tmp_path) as started:
+        yield started

@@ -1,11 +1,16 @@
+import asyncio
 import os
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from hangtag.shared.addresses import AddressGuard
-from hangtag.shared.errors import HangtagError, ProductError
+from hangtag.shared.errors import HangtagError, ProductError, TransientError
+from hangtag.shared.hosts import HostRules
+from hangtag.shared.ledger import Ledger
 from hangtag.shared.settings import Settings
+from hangtag.workers import pacing
 from hangtag.workers.downloads import Downloader, picture_of
 from tests.shop import Shop
 
@@ -112,3 +117,47 @@ def test_local_paths_that_are_no_photo(tmp_path):
         "http://[",
     ]
     assert fetch(*paths) == ["not_found", "unreadable", "no_image", "bad_url", "bad_url"]
+
+
+def test_a_hosts_headers_do_not_follow_a_redirect(shop, tmp_path):
+    (hosts := tmp_path / "hosts.toml").write_text('[LocalHost]\nheaders = {X-Key = "secret"}')
+    url = f"http://localhost:{shop.server_port}/redirect?to={shop.url}/jeans.jpg"
+    assert fetch(url, hosts=hosts, user_agent="acme-bot/1") == ["ok"]
+    sent = [(headers["X-Key"], headers["User-Agent"]) for *_, headers in shop.requests]
+    assert sent == [("secret", "acme-bot/1"), (None, "acme-bot/1")]
+
+
+@pytest.mark.parametrize("text", ["[cdn.example]\nrate = 5", '["a"]\nrate = 0', '["*.a"]', "["])
+def test_a_bad_hosts_file_is_named(text, tmp_path):
+    (tmp_path / "hosts.toml").write_text(text)
+    with pytest.raises(HangtagError, match=r"hosts\.toml"):
+        fetch(hosts=tmp_path / "hosts.toml")
+
+
+def test_the_guard_holds_behind_a_proxy(shop):
+    """The shop plays the proxy: it answers for whatever address it is asked for."""
+    proxy, allowed, other = shop.url.replace("//", "//me:secret@"), "http://localhost:1", shop.url
+    urls = f"{allowed}/jeans.jpg", f"{other}/jeans.jpg", f"{allowed}/redirect?to={other}/jeans.jpg"
+    assert fetch(*urls, proxy=proxy, allow_hosts="localhost") == ["ok"] + ["address_refused"] * 2
+    (_, asked, headers), _ = shop.requests
+    assert (asked, headers["Host"]) == ("http://127.0.0.1:1/jeans.jpg", "localhost:1")
+    assert headers["Proxy-Authorization"].startswith("Basic ")
+
+
+def test_a_host_that_stays_silent_is_given_up_until_it_answers(redis, monkeypatch):
+    clock = SimpleNamespace(now=1000, monotonic=lambda: clock.now)
+    monkeypatch.setattr(pacing, "time", clock)
+    pacer = pacing.FleetPacer(Ledger(redis.url), HostRules(Settings.load(host_rate=1e6)))
+
+    async def story():
+        for _ in range(pacing.DOWN_AFTER_FAILURES + 5):
+            clock.now += 3 if clock.now < 1300 else pacing.PROBE_SECONDS
+            await pacer.wait("dead.example")
+            await pacer.note("dead.example", TransientError("timeout", ""))
+        with pytest.raises(ProductError, match="not tried"):
+            await pacer.wait("dead.example")
+        await pacer.wait("other.example")
+        await pacer.note("dead.example", None)
+        await pacer.wait("dead.example")
+
+    asyncio.run(story())

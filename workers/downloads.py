@@ -3,27 +3,39 @@
 import os
 import stat
 import threading
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
+from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from hangtag.shared.addresses import AddressGuard
-from hangtag.shared.errors import ProductError
+from hangtag.shared.errors import HangtagError, Postponed, ProductError
 from hangtag.shared.images import Picture, decode
 from hangtag.shared.locations import is_web, scheme_of
 from hangtag.shared.settings import Settings
 
 if TYPE_CHECKING:
-    from hangtag.shared.http import HttpClient
+    from hangtag.shared.http import HttpClient, Pacer
 
 Download = Future[IO[bytes]]
 
 
 class Downloader:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    """If `confined`, it opens only files under the settings' `files_root`."""
+
+    def __init__(
+        self, settings: Settings, pacer: "Pacer | None" = None, confined: bool = False
+    ) -> None:
+        self.settings, self.pacer, self.confined = settings, pacer, confined
+        self.root = (
+            Path(settings.files_root).expanduser().resolve() if settings.files_root else None
+        )
+        if confined and self.root and not self.root.is_dir():
+            raise HangtagError(f"HANGTAG_FILES_ROOT {self.root}: no such folder")
         AddressGuard(settings.allow_hosts)  # a bad list is reported now, not at the first URL
         self.http: HttpClient | None = None
         self.lock = threading.Lock()
+        if pacer or settings.proxy or settings.hosts:
+            self._client()
 
     def start(self, image_url: str) -> Download:
         if is_web(image_url):
@@ -45,7 +57,7 @@ class Downloader:
             if self.http is None:
                 from hangtag.shared.http import HttpClient  # slow, and files do not need it
 
-                self.http = HttpClient(self.settings)
+                self.http = HttpClient(self.settings, self.pacer)
             return self.http
 
     def _open(self, path: str) -> IO[bytes]:
@@ -54,6 +66,10 @@ class Downloader:
         if scheme := scheme_of(path):
             raise ProductError("bad_url", f"{scheme[:20]}: URLs are not supported")
         try:
+            if self.confined:
+                path = os.path.realpath(path)
+                if not (self.root and Path(path).is_relative_to(self.root)):
+                    raise ProductError("file_refused", "not under the worker's HANGTAG_FILES_ROOT")
             found = os.stat(path)
             if not stat.S_ISREG(found.st_mode):
                 raise ProductError("unreadable", "not a regular file")
@@ -75,5 +91,7 @@ def picture_of(download: Download) -> Picture | ProductError:
             return decode(file)
     except ProductError as error:
         return error
+    except CancelledError:
+        return Postponed(0)
     except Exception as error:
         return ProductError.unexpected(error)

@@ -7,8 +7,11 @@ import sys
 
 import click
 
+from hangtag.cli.enqueue import enqueue
+from hangtag.cli.jobs import cancel, retry, status
 from hangtag.cli.results import results
 from hangtag.cli.run import run
+from hangtag.cli.worker import worker
 from hangtag.shared.errors import HangtagError
 
 INTERRUPTED = 130
@@ -20,7 +23,7 @@ def hangtag() -> None:
     """Category, colours, design complexity and a fair price for each garment in a crawl."""
 
 
-for command in (run, results):
+for command in (run, results, enqueue, worker, status, retry, cancel):
     hangtag.add_command(command)
 
 

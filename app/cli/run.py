@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hangtag.cli.options import book_option, colors_option, feed_options, masks_option
+from hangtag.cli.output import counted
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import LOCAL_JOB, Settings
 
@@ -19,10 +20,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 ROWS_BESIDE_STORED_RESULTS = 40
-
-
-def counted(counts: Counter[str]) -> str:
-    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common() if count)
 
 
 @click.command()

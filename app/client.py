@@ -1,0 +1,80 @@
+"""The fleet from Python. Importing this loads no model runtime."""
+
+import os
+import secrets
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from itertools import count
+from typing import Any, Self
+
+import msgspec
+
+from hangtag.producer.enqueue import Enqueuer
+from hangtag.producer.feeds import Feed, Reading
+from hangtag.producer.inputs import single_product
+from hangtag.producer.jobs import JobStatus, status_of, wait_for
+from hangtag.shared.ledger import JobSpec
+from hangtag.shared.records import Product
+from hangtag.shared.settings import Settings
+
+
+def fresh_job_name(stem: str) -> str:
+    return f"{stem}-{datetime.now(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+def open_job(job: str, book: str | os.PathLike[str] | None, settings: Settings) -> Enqueuer:
+    """A job's own book travels with it, as the workers may not reach the file."""
+    if book is None:
+        return Enqueuer(job, JobSpec(settings.options), settings)
+    from hangtag.pricing.book import PriceBook
+
+    loaded = PriceBook.load(os.fspath(book))
+    spec = JobSpec(settings.options, loaded.version)
+    return Enqueuer(job, spec, settings, msgspec.json.encode(loaded))
+
+
+class Client:
+    """Adds products to a job, one call each. Close it, or use `with`, to send the last ones.
+
+    `settings` are those of `hangtag enqueue`, such as `masks=True` or `redis_url="redis://..."`.
+    `defaults` are values for fields that a product lacks. Safe across threads.
+    """
+
+    def __init__(
+        self,
+        job: str | None = None,
+        *,
+        book: str | os.PathLike[str] | None = None,
+        defaults: Mapping[str, str] | None = None,
+        **settings: Any,
+    ) -> None:
+        self.job = job or fresh_job_name("job")
+        self._feed = Feed("item", os.getcwd(), Reading(defaults=defaults or {}))
+        self._enqueuer = open_job(self.job, book, Settings.load(**settings))
+        self._positions = count(1)
+
+    def add(self, product: Product | Mapping[str, Any]) -> None:
+        """Blocks while the workers are behind. Raises HangtagError if it is no product."""
+        self._enqueuer.add(single_product(product, next(self._positions), self._feed))
+
+    def flush(self) -> None:
+        """Returns once everything added is in Redis."""
+        self._enqueuer.flush()
+
+    def status(self) -> JobStatus:
+        self.flush()
+        return status_of(self._enqueuer.ledger, self.job)
+
+    def wait(self) -> JobStatus:
+        """Returns once every product has a record."""
+        self.flush()
+        return wait_for(self._enqueuer.ledger, self.job, self._enqueuer.added)
+
+    def close(self) -> None:
+        self._enqueuer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._enqueuer.close(patient=kind is not KeyboardInterrupt)

@@ -1,0 +1,53 @@
+"""A Scrapy item pipeline: `ITEM_PIPELINES = {"hangtag.scrapy.HangtagPipeline": 900}`."""
+
+import re
+from typing import Any, Self
+
+from itemadapter import ItemAdapter
+from scrapy.crawler import Crawler
+from scrapy.utils.defer import maybe_deferred_to_future
+from twisted.internet.threads import deferToThread
+
+from hangtag.client import Client, fresh_job_name
+from hangtag.producer.columns import match_columns
+from hangtag.shared.settings import Settings
+
+
+async def off_the_reactor(function: Any, *arguments: object) -> None:
+    """The client blocks while the workers are behind, which must slow the crawl, not freeze it."""
+    await maybe_deferred_to_future(deferToThread(function, *arguments))
+
+
+class HangtagPipeline:
+    """Enqueues each item that has an image field, and passes every item on unchanged."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self.crawler = crawler
+
+    @classmethod
+    def from_crawler(cls, crawler: Crawler) -> Self:
+        return cls(crawler)
+
+    def open_spider(self, spider: object = None) -> None:
+        assert self.crawler.spider
+        given = self.crawler.settings
+        stem = re.sub(r"[^A-Za-z0-9]+", "-", self.crawler.spider.name).strip("-")[:60]
+        self.client = Client(
+            given.get("HANGTAG_JOB") or fresh_job_name(stem or "crawl"),
+            defaults=given.getdict("HANGTAG_DEFAULTS"),
+            **{name: given.get(f"HANGTAG_{name.upper()}") for name in Settings.__struct_fields__},
+        )
+        self.crawler.spider.logger.info("Enqueueing into hangtag job %s", self.client.job)
+
+    async def process_item(self, item: Any, spider: object = None) -> Any:
+        assert self.crawler.stats
+        fields = ItemAdapter(item).asdict()
+        if fields.get(match_columns(fields).get("image_url", "")):
+            await off_the_reactor(self.client.add, fields)
+            self.crawler.stats.inc_value("hangtag/enqueued")
+        else:
+            self.crawler.stats.inc_value("hangtag/without_image")
+        return item
+
+    async def close_spider(self, spider: object = None) -> None:
+        await off_the_reactor(self.client.close)

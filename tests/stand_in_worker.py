@@ -1,0 +1,44 @@
+"""`hangtag worker` with engines that do nothing, and that crash or hang on marked products."""
+
+import os
+import signal
+import time
+
+import cv2
+import numpy as np
+
+from hangtag.cli import main
+from hangtag.engines.classifier import CLASSES, Named
+from hangtag.engines.loading import Engines
+from hangtag.engines.regions import WHOLE_PICTURE, Region
+from hangtag.workers import cpu, gpu
+
+CRASHING_SIDE, HANGING_SIDE = 33, 35
+CRASHING_TITLE = "crashes the cpu worker"
+
+MIDDLE = Region(cv2.circle(np.zeros((112, 112), np.uint8), (56, 56), 36, 255, -1), WHOLE_PICTURE, 0)
+
+
+def segmenter(pictures):
+    for picture in pictures:
+        if len(picture) == CRASHING_SIDE:
+            os.kill(os.getpid(), signal.SIGKILL)
+        if len(picture) == HANGING_SIDE:
+            time.sleep(3600)
+    return [[MIDDLE]] * len(pictures)
+
+
+def classifier(pictures, outfits):
+    return [[Named(MIDDLE, np.eye(len(CLASSES))[0])]] * len(pictures)
+
+
+def appraise(product, seen, *others, real=cpu.appraise):
+    if product.title == CRASHING_TITLE and isinstance(seen, list):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return real(product, seen, *others)
+
+
+if __name__ == "__main__":
+    gpu.load_engines = lambda settings: Engines(segmenter, classifier, "stand-in")
+    cpu.appraise = appraise
+    main()

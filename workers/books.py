@@ -1,0 +1,54 @@
+"""The price books that a CPU worker quotes from."""
+
+import logging
+import threading
+import time
+
+from hangtag.pricing.book import STARTER, PriceBook
+from hangtag.shared import metrics
+from hangtag.shared.blobs import open_blob
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.ledger import Batch, Ledger
+from hangtag.shared.settings import Settings
+
+log = logging.getLogger(__name__)
+
+JOB_BOOKS_KEPT = 4
+
+
+class Books:
+    """The worker's own book, read again when it changes, and those that came with jobs."""
+
+    def __init__(self, settings: Settings, ledger: Ledger) -> None:
+        self.location, self.ledger = settings.book or str(STARTER), ledger
+        self.blobs, self.name = open_blob(self.location)
+        self.of_jobs: dict[str, PriceBook] = {}
+        self.stamp = self.blobs.stamp(self.name)
+        self._read()
+        threading.Thread(target=self._follow, args=[settings.book_seconds], daemon=True).start()
+
+    def of(self, batch: Batch) -> PriceBook:
+        if not (version := batch.spec.book):
+            return self.own
+        if version not in self.of_jobs:
+            if not (content := self.ledger.book(batch.job)):
+                raise HangtagError(f"job {batch.job} was cancelled")
+            recent = list(self.of_jobs.items())[1 - JOB_BOOKS_KEPT :]
+            self.of_jobs = dict(recent) | {version: PriceBook.decode(content, batch.job)}
+        return self.of_jobs[version]
+
+    def _read(self) -> None:
+        self.own = PriceBook.decode(self.blobs.get(self.name), self.location)
+        metrics.BOOK.info({"version": self.own.version})
+        log.info("price book loaded", extra={"fields": {"version": self.own.version}})
+
+    def _follow(self, seconds: float) -> None:
+        while True:
+            time.sleep(seconds)
+            try:
+                if (stamp := self.blobs.stamp(self.name)) != self.stamp:
+                    self._read()
+                    self.stamp = stamp
+            except HangtagError as error:
+                metrics.SERVICE_ERRORS.labels("book").inc()
+                log.warning("keeping the price book in use: %s", error)

@@ -1,0 +1,143 @@
+"""The fleet's first stage: products from Redis, through downloads and engines, to parcels."""
+
+import logging
+import threading
+import time
+from collections import Counter, defaultdict
+from concurrent import futures
+
+import msgspec
+import numpy as np
+
+from hangtag.engines import models
+from hangtag.engines.loading import load_engines
+from hangtag.shared import metrics
+from hangtag.shared.errors import Postponed, ProductError, TransientError
+from hangtag.shared.hosts import HostRules
+from hangtag.shared.ledger import Batch, Part
+from hangtag.shared.records import Product
+from hangtag.shared.settings import Settings
+from hangtag.workers.downloads import Download, Downloader
+from hangtag.workers.health import Health
+from hangtag.workers.leases import Leases, crash_verdict
+from hangtag.workers.pacing import MAX_PAUSE, FleetPacer
+from hangtag.workers.parcels import pack
+from hangtag.workers.pool import VisionPool
+from hangtag.workers.vision import Seen
+
+log = logging.getLogger(__name__)
+
+TRIES = 4
+MAX_BATCHES = 128
+MAX_OPEN_DOWNLOADS = 640  # below the usual limit of 1,024 open files
+OPEN_DOWNLOADS_PER_HOST = 24  # with more, the worker takes no further batch of that host
+HUNGER_CHECK_SECONDS = 0.1
+DOWNLOAD_GRACE_SECONDS = 3
+
+decode_product = msgspec.json.Decoder(Product).decode
+
+
+class GpuStage:
+    def __init__(self, settings: Settings, leases: Leases, health: Health) -> None:
+        self.settings, self.leases = settings, leases
+        self.slots = max(3, settings.threads)
+        pacer = FleetPacer(leases.ledger, HostRules(settings))
+        self.downloader = Downloader(settings, pacer, confined=True)
+        engines = load_engines(settings)
+        warm_up = [np.zeros((64, 64, 3), np.uint8)]
+        engines.classifier(warm_up, engines.segmenter(warm_up))
+        self.pool = VisionPool(engines, settings.threads, health.watch)
+        self.versions = {
+            "segmenter": models.segmenter_version(),
+            "classifier": models.classifier_version(),
+        }
+        metrics.MODELS.info({"backend": engines.backend, **self.versions})
+        self.executor = futures.ThreadPoolExecutor(MAX_BATCHES)
+        self.open_downloads: dict[Download, str] = {}
+        self.claiming = threading.Lock()
+
+    def take_batch(self) -> None:
+        """Returns when the batch is done or the engines want more, so a slow host holds no slot."""
+        with self.claiming:
+            hosts = Counter(list(self.open_downloads.values()))
+            if len(self.leases.held) >= MAX_BATCHES or hosts.total() >= MAX_OPEN_DOWNLOADS:
+                return
+            busy = [host for host, count in hosts.items() if count >= OPEN_DOWNLOADS_PER_HOST]
+            if not (batch := self.leases.claim(busy)):
+                return
+            try:
+                products = [decode_product(line) for line in batch.lines]
+                downloads = [self._start(batch, *numbered) for numbered in enumerate(products)]
+            except BaseException:
+                self.leases.drop(batch)
+                raise
+        work = self.executor.submit(self._work, batch, products, downloads)
+        while futures.wait([work], HUNGER_CHECK_SECONDS).not_done and not self.pool.hungry:
+            pass
+
+    def drain(self) -> None:
+        """Downloads that do not end soon go back to the queue, at no cost to their tries."""
+        futures.wait(list(self.open_downloads), DOWNLOAD_GRACE_SECONDS)
+        self.downloader.close()
+        self.executor.shutdown()
+        self.pool.close()
+
+    def _start(self, batch: Batch, index: int, product: Product) -> Download:
+        if verdict := crash_verdict(batch, index):
+            refused: Download = futures.Future()
+            refused.set_exception(verdict)
+            return refused
+        started, download = time.monotonic(), self.downloader.start(product.image_url)
+
+        def ended(_: Download) -> None:
+            del self.open_downloads[download]
+            metrics.STEP_SECONDS.labels("gpu", "download").observe(time.monotonic() - started)
+
+        self.open_downloads[download] = batch.host
+        download.add_done_callback(ended)
+        return download
+
+    def _see(self, batch: Batch, downloads: list[Download]) -> list[Seen]:
+        masks = batch.spec.options.masks
+        if not batch.losses:
+            return [seen.result() for seen in [self.pool.submit(d, masks) for d in downloads]]
+        outcomes = []
+        for index, download in enumerate(downloads):
+            ended = threading.Event()  # futures.wait would miss a cancellation
+            download.add_done_callback(lambda _, ended=ended: ended.set())  # type: ignore[misc]
+            ended.wait()
+            with self.leases.blaming(batch, index):
+                outcomes += self.pool.look([download], [masks])
+        return outcomes
+
+    def _work(self, batch: Batch, products: list[Product], downloads: list[Download]) -> None:
+        try:
+            self._hand_on(batch, products, self._see(batch, downloads))
+        except Exception:
+            log.exception("dropped a batch", extra={"fields": {"job": batch.job}})
+            self.leases.drop(batch)
+
+    def _hand_on(self, batch: Batch, products: list[Product], outcomes: list[Seen]) -> None:
+        parcels = []
+        again: dict[int, list[bytes]] = defaultdict(list)  # by the tries they will have had
+        delays: dict[int, float] = defaultdict(float)
+        counts: Counter[str] = Counter()
+        for line, product, seen in zip(batch.lines, products, outcomes, strict=True):
+            tried = not isinstance(seen, Postponed)
+            if isinstance(seen, ProductError) and tried:
+                metrics.DOWNLOAD_FAILURES.labels(seen.code).inc()
+            if isinstance(seen, TransientError) and (tries := batch.tries + tried) < TRIES:
+                back_off = self.settings.retry_seconds * 4**batch.tries * tried
+                again[tries].append(line)
+                delays[tries] = max(delays[tries], back_off, min(seen.wait_seconds, MAX_PAUSE))
+                counts["requeued"] += 1
+            else:
+                parcels.append(pack(product, seen, **self.versions))
+                failed = isinstance(seen, ProductError)
+                counts["failed" if failed else "ok" if seen else "no_garment"] += 1
+        parts = [(Part("gpu", len(v), tries, delays[tries]), v) for tries, v in again.items()]
+        if parcels:
+            parts.append((Part("cpu", len(parcels)), parcels))
+        if self.leases.finish(batch, parts):
+            for outcome, count in counts.items():
+                metrics.PRODUCTS.labels("gpu", outcome).inc(count)

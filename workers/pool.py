@@ -1,0 +1,66 @@
+"""Threads that take photos as their downloads end, and run them through the engines in batches."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager, nullcontext, suppress
+from queue import Empty, SimpleQueue
+
+import cv2
+
+from hangtag.engines.loading import Engines
+from hangtag.workers.downloads import Download, picture_of
+from hangtag.workers.vision import Seen, see
+
+BATCH = 8
+# Wraps a step, given its name and its number of products.
+Watch = Callable[[str, int], AbstractContextManager[object]]
+
+
+class VisionPool:
+    def __init__(
+        self, engines: Engines, threads: int, watch: Watch = lambda *_: nullcontext()
+    ) -> None:
+        cv2.setNumThreads(1)
+        self.engines, self.watch = engines, watch
+        self.ready: SimpleQueue[tuple[Download, bool, Future[Seen]] | None] = SimpleQueue()
+        self.closing = False
+        self.threads = [threading.Thread(target=self._work, daemon=True) for _ in range(threads)]
+        for thread in self.threads:
+            thread.start()
+
+    def submit(self, download: Download, masks: bool) -> Future[Seen]:
+        """The future's callbacks run on the pool's threads."""
+        seen: Future[Seen] = Future()
+        download.add_done_callback(lambda _: self.ready.put((download, masks, seen)))
+        return seen
+
+    @property
+    def hungry(self) -> bool:
+        return self.ready.qsize() < BATCH * len(self.threads)
+
+    def look(self, downloads: list[Download], masks: list[bool]) -> list[Seen]:
+        with self.watch("decode", len(downloads)):
+            pictures = [picture_of(download) for download in downloads]
+        with self.watch("engines", len(downloads)):
+            return see(self.engines, pictures, masks)
+
+    def close(self) -> None:
+        """Finishes the batches that are in the engines, and no more."""
+        self.closing = True
+        for _ in self.threads:
+            self.ready.put(None)
+        for thread in self.threads:
+            thread.join()
+
+    def _work(self) -> None:
+        while not self.closing and (first := self.ready.get()):
+            batch = [first]
+            # A short queue is shared out, so that no core idles while another has a full batch.
+            size = min(BATCH, 1 + self.ready.qsize() // len(self.threads))
+            with suppress(Empty):
+                while len(batch) < size and (more := self.ready.get_nowait()):
+                    batch.append(more)
+            downloads, masks, futures = map(list, zip(*batch, strict=True))
+            for future, seen in zip(futures, self.look(downloads, masks), strict=True):
+                future.set_result(seen)

@@ -20,18 +20,20 @@ COLUMNS: dict[str, type] = {
     **dict.fromkeys(("color_share", "complexity"), float),
     "garments": int,
     **dict.fromkeys(("price", "price_low", "price_high"), float),
-    **dict.fromkeys(("price_currency", "price_basis"), str),
+    **dict.fromkeys(
+        ("price_currency", "price_verdict", "price_basis", "price_markets", "price_years"), str
+    ),
     "price_samples": int,
     **dict.fromkeys(("listed_price", "original_price"), float),
     **dict.fromkeys(("listed_currency", "category", "gender", "url", "image_url"), str),
-    **dict.fromkeys(("error_code", "error_message", "job", "processed_at"), str),
+    **dict.fromkeys(("flags", "error_code", "error_message", "job", "processed_at"), str),
 }
 
 
 def flat(record: Record) -> dict[str, Any]:
     """One row, about the garment for sale."""
     row = {name: getattr(record, name, None) for name in COLUMNS}
-    row["garments"] = len(record.garments)
+    row.update(garments=len(record.garments), flags=" ".join(record.flags) or None)
     if record.garments:
         garment = record.garments[0]
         for name in ("zone", "superclass", "subclass", "confidence", "complexity"):
@@ -40,10 +42,10 @@ def flat(record: Record) -> dict[str, Any]:
             row.update(color=color.name, color_family=color.family)
             row.update(color_hex=color.hex, color_share=color.share)
     if price := record.price:
-        row.update(price=price.amount, price_low=price.low, price_high=price.high)
-        row.update(
-            price_currency=price.currency, price_basis=price.basis, price_samples=price.samples
-        )
+        row["price"] = price.amount
+        for name in COLUMNS:
+            if name.startswith("price_"):
+                row[name] = getattr(price, name.removeprefix("price_"))
     if record.error:
         row.update(error_code=record.error.code, error_message=record.error.message)
     return row

@@ -10,6 +10,7 @@ from queue import Empty, SimpleQueue
 
 from hangtag.engines.loading import load_engines
 from hangtag.pricing.book import PriceBook
+from hangtag.pricing.pricer import Pricer
 from hangtag.shared.records import Product, Record
 from hangtag.shared.settings import Settings
 from hangtag.shared.store import PartWriter, ResultStore, check_job_name, scratch_database
@@ -28,8 +29,8 @@ class LocalRun:
 
     def __init__(self, products: Iterator[Product], settings: Settings, job: str) -> None:
         self.products, self.settings, self.job = products, settings, check_job_name(job)
-        self.book = PriceBook.load(settings.book)
-        self.versions = versions_of(self.book)
+        self.pricer = Pricer(PriceBook.load(settings.book))
+        self.versions = versions_of(self.pricer)
         self.downloader = Downloader(settings)
         self.store = ResultStore(settings.results, write=True) if settings.results else None
         self.writer = PartWriter(self.store) if self.store else None
@@ -117,7 +118,7 @@ class LocalRun:
         def finish(seen: Future[Seen]) -> None:
             self.open_downloads.release()
             options = self.settings.options
-            record = appraise(product, seen.result(), self.book, self.job, options, self.versions)
+            record = appraise(product, seen.result(), self.pricer, self.job, options, self.versions)
             if self.writer:
                 self.writer.add(record)
             self.finished.put((position, record))

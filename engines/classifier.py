@@ -15,8 +15,8 @@ OTHER = "none"  # not a garment; always the last class
 CLASSES = [*SUPERCLASS_OF, OTHER]
 GROUPS = np.array([*SUPERCLASS_OF.values(), OTHER])  # each class's superclass
 SAME_GROUP = (GROUPS[:, None] == GROUPS).astype(np.float32)
-_zones = np.array([ZONE_OF.get(group, OTHER) for group in GROUPS])
-SAME_ZONE = (_zones[:, None] == _zones).astype(np.float32)
+ZONES = np.array([ZONE_OF.get(group, OTHER) for group in GROUPS])
+SAME_ZONE = (ZONES[:, None] == ZONES).astype(np.float32)
 FITS_PART = np.array(
     [[part in WORN_AS.get(group, ()) for group in GROUPS] for part in GARMENT_PARTS], np.float32
 )
@@ -31,13 +31,14 @@ class Named:
     region: Region
     probabilities: np.ndarray  # over CLASSES
 
-    def ranked(self) -> list[tuple[str, float]]:
-        """The likeliest subclass of the likeliest superclass, then the rest, likeliest first."""
-        odds = self.probabilities[:-1]
-        group = SAME_GROUP[(self.probabilities @ SAME_GROUP)[:-1].argmax(), :-1]
-        best = (odds * group).argmax()
-        order = [best, *(index for index in np.argsort(-odds, kind="stable") if index != best)]
-        return [(CLASSES[index], float(odds[index])) for index in order]
+
+def ranked(probabilities: np.ndarray) -> list[tuple[str, float]]:
+    """The likeliest subclass of the likeliest superclass, then the rest, likeliest first."""
+    odds = probabilities[:-1]
+    group = SAME_GROUP[(probabilities @ SAME_GROUP)[:-1].argmax(), :-1]
+    best = (odds * group).argmax()
+    order = [best, *(index for index in np.argsort(-odds, kind="stable") if index != best)]
+    return [(CLASSES[index], float(odds[index])) for index in order]
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -1,34 +1,36 @@
 """Fits a price book to offers."""
 
 import math
-import zlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 from scipy import sparse
 
-from hangtag.pricing.book import (
-    Calibration,
-    Market,
-    PriceBook,
-    Slot,
-    situation,
-    slot_names,
+from hangtag.pricing.assessment import Assessment, accuracy_by_superclass, influences, rival_guesses
+from hangtag.pricing.book import Calibration, PriceBook, situation
+from hangtag.pricing.item import Item
+from hangtag.pricing.offers import FOLDS, Converted, Offers
+from hangtag.pricing.paper import PaperModel, fit_paper
+from hangtag.pricing.rates import bank_currencies, rate
+from hangtag.pricing.regression import Design, solve
+from hangtag.pricing.summary import market_summary, slot_summary
+from hangtag.pricing.terms import (
+    look_terms,
+    market_terms,
+    slots_of,
     spread_terms,
     time_terms,
+    word_terms,
 )
-from hangtag.pricing.item import Item, look_terms, market_terms, slot_terms, word_terms
-from hangtag.pricing.rates import bank_currencies, latest_day, rate
-from hangtag.pricing.regression import Design, solve
 
 # How many offers' worth of evidence it takes to move a weight half way.
 PENALTIES = {
     "base": 1e-3,
     "superclass": 1,
     "subclass": 2,
-    "brand": 0.25,
+    "brand": 0.15,
     "brand superclass": 3,
     "brand subclass": 4,
     "country superclass": 30,
@@ -37,34 +39,16 @@ PENALTIES = {
     "complexity": 30,
     "trend": 8,
     "season": 30,
-    "word": 3,
-    "words": 6,
-    "superclass word": 10,
-    "brand word": 6,
+    "word": 2,
+    "words": 8,
+    "superclass word": 6,
+    "brand word": 4,
 }
-FOLDS = 5
 ONE_FOLD_ABOVE = 150_000  # offers; a fifth of these is plenty to calibrate on
-MIN_QUARTILE_OFFERS = 5
+RARE_WORDS_ABOVE = 100_000  # offers; beyond this, a word must be in more products to be kept
 MIN_CALIBRATION_OFFERS = 20
 WIDE_OPEN = Calibration(-0.9, 0.9)  # for want of any evidence
 MIN_COUNTRY_SPREAD = 0.1
-
-
-@dataclass(frozen=True)
-class Offers:
-    items: Sequence[Item]
-    prices: np.ndarray  # each in its item's currency
-    products: np.ndarray  # a number shared by the offers of one product
-
-
-def slots_of(item: Item) -> tuple[str, ...]:
-    return slot_terms(item.superclass, item.subclass, item.brand, item.country)
-
-
-def product_number(item: Item, fallback: str) -> int:
-    """Sizes, colourways and translations of a product mostly share the start of their title."""
-    start = item.words.split()[:4]
-    return zlib.crc32(f"{item.brand} {' '.join(start) or fallback}".encode())
 
 
 def months_seen(items: Sequence[Item]) -> int:
@@ -94,13 +78,19 @@ def quantiles(errors: np.ndarray, weights: np.ndarray | None = None) -> Calibrat
 
 
 class Fitter:
-    """Fits in steps, each on what the last left over: markets, then slots, then title words."""
+    """Fits the markets first; then the slots alone, and the slots with title words."""
 
-    def __init__(self, offers: Offers, own_rates: Mapping[str, float], min_products: int) -> None:
+    def __init__(
+        self, offers: Offers, own_rates: Mapping[str, float], min_products: int = 1
+    ) -> None:
+        """A word is kept if at least `min_products` have it."""
+        self.offers, self.own_rates = offers, dict(own_rates)
         self.items = items = offers.items
-        self.own_rates = dict(own_rates)
-        self.as_of = max(item.date for item in items) or latest_day()
-        self.folds = offers.products % FOLDS
+        self.converted = Converted(offers, own_rates)
+        self.as_of, self.logs = self.converted.as_of, self.converted.logs
+        folds = [offers.folds == fold for fold in range(FOLDS)]
+        self.tests = [test for test in folds if 0 < test.sum() < len(items)]
+        self.tests = self.tests[: 1 if len(items) > ONE_FOLD_ABOVE else FOLDS]
         # A product that is listed in thirty countries is not thirty pieces of evidence.
         listings = np.array([hash((item.brand, item.words or n)) for n, item in enumerate(items)])
         _, listing, repeats = np.unique(listings, return_inverse=True, return_counts=True)
@@ -112,35 +102,20 @@ class Fitter:
         words = Design.of(map(word_terms, items))
         self.word_counts = np.maximum(np.diff(words.matrix.indptr), 1)
         self.shares = (1 / repeats[listing]).astype(np.float32)
-        self.min_products = min_products - 1e-3
+        self.min_products = max(min_products, math.log2(2 * len(items) / RARE_WORDS_ABOVE)) - 1e-3
         words = words.only(words.matrix.T @ self.shares >= self.min_products)
         self.worded = slots.beside(words)
         self.is_word = np.arange(len(self.worded.terms)) >= len(slots.terms)
         self.plain_penalties = self.plain.penalties(PENALTIES)
-        self.worded_penalties = self.worded.penalties(PENALTIES | {"base": 1, "brand": 1})
-        self.convert(offers.prices)
+        self.worded_penalties = self.worded.penalties(PENALTIES)
         self.fit_markets()
-
-    def convert(self, prices: np.ndarray) -> None:
-        """Sets `logs`, the log prices in the book's currency."""
-        rates = [rate(i.currency, i.date or self.as_of, self.own_rates) for i in self.items]
-        self.logs = np.log(prices / np.array([units or 1 for units in rates]))
-        self.unrated_of = np.array(
-            ["" if r else i.currency for r, i in zip(rates, self.items, strict=True)]
-        )
-        counts = Counter(self.unrated_of.tolist())
-        anchor = "" if "" in counts else counts.most_common(1)[0][0]
-        self.currency = anchor or "EUR"
-        middles = {name: float(np.median(self.logs[self.unrated_of == name])) for name in counts}
-        self.unrated = {name: middles[name] - middles[anchor] for name in counts if name}
-        self.logs -= [self.unrated.get(name, 0) for name in self.unrated_of]
-        self.unrated_of[self.unrated_of == anchor] = ""
 
     def fit_markets(self) -> None:
         """Countries are compared within brands, or one with dear brands would seem dear itself."""
         markets = Design.of(
-            market_terms(item) + ([f"currency|{name}"] if name else [])
-            for item, name in zip(self.items, self.unrated_of, strict=True)
+            market_terms(item)
+            + [f"currency|{item.currency}"] * (item.currency in self.converted.rows)
+            for item in self.items
         )
         self.markets = markets.table(np.zeros(len(markets.terms)))
         self.target = self.logs
@@ -157,20 +132,22 @@ class Fitter:
         )
         self.markets = markets.table(weights[: len(markets.terms)])
         self.target = self.logs - markets.matrix @ weights[: len(markets.terms)]
-        for name in self.unrated:
-            shift = self.markets.pop(f"currency|{name}", 0)
-            self.unrated[name] = round(self.unrated[name] + shift, 4)
-            self.logs[self.unrated_of == name] -= shift
+        for name in self.converted.rows:
+            self.converted.shift(name, self.markets.pop(f"currency|{name}"))
 
     def weights(self, use: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Plain weights, corrections, and which terms of the corrections are known words."""
         trust, middle = self.trust * use, float(np.median(self.target[use]))
         plain = solve(self.plain.matrix, self.target - middle, trust, self.plain_penalties)
-        plain[self.plain.terms.index("base")] += middle
         known = self.is_word & (self.worded.matrix.T @ (self.shares * use) >= self.min_products)
-        left = self.target - self.plain.matrix @ plain
+        # The slots are fitted again beside the words, which explain some of what they did.
+        slots = np.count_nonzero(~self.is_word)
+        left = self.target - middle - self.plain.matrix[:, slots:] @ plain[slots:]
         penalties = np.where(known | ~self.is_word, self.worded_penalties, np.float32(1e9))
-        return plain, solve(self.worded.matrix, left, trust, penalties, rounds=2), known
+        corrections = solve(self.worded.matrix, left, trust, penalties, rounds=2)
+        corrections[:slots] -= plain[:slots]
+        plain[self.plain.terms.index("base")] += middle
+        return plain, corrections, known
 
     def hold_out(self) -> None:
         """Sets, for each offer that `tested` marks, how a book without its product did on it."""
@@ -180,10 +157,7 @@ class Fitter:
         self.brand_offers = np.zeros(size, int)
         _, brands = np.unique([hash(item.brand) for item in self.items], return_inverse=True)
         branded = np.array([bool(item.brand) for item in self.items])
-        for fold in range(1 if size > ONE_FOLD_ABOVE else FOLDS):
-            test = self.folds == fold
-            if test.all() or not test.any():
-                continue
+        for test in self.tests:
             plain, corrections, known = self.weights(~test)
             familiarity = self.worded.matrix @ known.astype(np.float32) / self.word_counts
             plain_errors = self.target - self.plain.matrix @ plain
@@ -198,10 +172,16 @@ class Fitter:
         if len(rows) < MIN_CALIBRATION_OFFERS:
             return {}, {situation(True, words): WIDE_OPEN for words in (True, False)}
         worded = rows[self.familiarity[rows] > 0]
-        cases = [(row, 0.0) for row in rows] + [(row, self.familiarity[row]) for row in worded]
+        cases = [(row, 0.0) for row in rows.tolist()]
+        cases += [(row, self.familiarity[row]) for row in worded.tolist()]
         errors = np.concatenate([self.plain_errors[rows], self.errors[worded]])
         design = Design.of(
-            spread_terms(self.items[int(row)], int(self.brand_offers[row]), familiarity)
+            spread_terms(
+                self.items[row].superclass,
+                self.items[row].brand,
+                int(self.brand_offers[row]),
+                familiarity,
+            )
             for row, familiarity in cases
         )
         sizes = np.log(np.abs(errors) + 0.5 * np.abs(errors).mean() + 1e-3)
@@ -257,52 +237,55 @@ class Fitter:
             situation(False, True): calibration(worded),
         }
 
-    def slots(self) -> dict[str, Slot]:
-        groups: dict[tuple[str, ...], list[int]] = defaultdict(list)
-        for row, item in enumerate(self.items):
-            groups[slots_of(item)].append(row)
-        members: dict[str, list[int]] = defaultdict(list)
-        for rows in groups.values():
-            for name in slot_names(self.items[rows[0]]):
-                members[name] += rows
-        prices = np.exp(self.logs)
+    def paper_models(self, guesses: np.ndarray) -> dict[str, PaperModel]:
+        errors = (self.logs - np.log(guesses))[self.tested]
+        found = quantiles(errors) if len(errors) >= MIN_CALIBRATION_OFFERS else WIDE_OPEN
+        interval = round(math.exp(found.low), 4), round(math.exp(found.high), 4)
+        models = fit_paper(list(zip(self.items, np.exp(self.logs).tolist(), strict=True)))
+        return {name: msgspec.structs.replace(m, interval=interval) for name, m in models.items()}
 
-        def quartiles(rows: list[int]) -> tuple[float, ...]:
-            if len(rows) < MIN_QUARTILE_OFFERS:
-                return ()
-            return tuple(np.quantile(prices[rows], [0.25, 0.5, 0.75]).round(2).tolist())
-
-        return {name: Slot(len(rows), quartiles(rows)) for name, rows in members.items()}
-
-    def market_summary(self) -> dict[str, Market]:
-        dates = defaultdict(list)
-        for item in self.items:
-            dates[item.country].append(item.date)
-        return {
-            country: Market(len(days), min(filter(None, days), default=None), max(days) or None)
-            for country, days in sorted(dates.items())
-        }
-
-    def book(self, unbranded_like: Collection[str] = ()) -> PriceBook:
+    def fit(self, unbranded_like: Collection[str] = ()) -> tuple[PriceBook, Assessment]:
+        """A product of no known brand is priced like the brands named, or else like any."""
         self.hold_out()
+        prices = np.exp(self.logs)
+        guesses = {"slots": np.exp(self.logs - self.errors)}
+        guesses |= rival_guesses(self.items, prices, self.tests)
         plain, corrections, _ = self.weights(np.ones(len(self.items), bool))
         spread, calibrations = self.calibrate_known_brands()
         unbranded, more = self.fit_unbranded(plain, corrections, set(unbranded_like))
         currencies = {*bank_currencies(), *self.own_rates}
         rates = {name: rate(name, self.as_of, self.own_rates) for name in sorted(currencies)}
         countries = list(self.markets.values()) or [0]
-        return PriceBook(
-            currency=self.currency,
+        book = PriceBook(
+            currency=self.converted.currency,
             as_of=self.as_of,
-            markets=self.market_summary(),
+            markets=market_summary(self.items),
             own_rates=self.own_rates,
             rates={name: units for name, units in rates.items() if units},
-            unrated=self.unrated,
-            slots=self.slots(),
+            unrated=self.converted.unrated,
+            slots=slot_summary(self.items, prices),
             weights=self.markets | self.plain.table(plain),
             corrections=self.worded.table(corrections),
             unbranded=unbranded,
             spread=spread,
             calibrations=calibrations | more,
             unknown_country_spread=round(max(float(np.std(countries)), MIN_COUNTRY_SPREAD), 4),
+            paper=self.paper_models(guesses["paper"]),
+        )
+        return book, self.assessment(book, prices, guesses)
+
+    def assessment(
+        self, book: PriceBook, prices: np.ndarray, guesses: dict[str, np.ndarray]
+    ) -> Assessment:
+        currency, *others = {item.currency for item in self.items}
+        units = np.ones(len(prices)) if others else self.offers.prices / prices
+        guesses = {method: guess * units for method, guess in guesses.items()}
+        return Assessment(
+            version=book.version,
+            offers=len(self.items),
+            skipped=self.offers.skipped,
+            currency=book.currency if others else currency,
+            unrated=list(book.unrated),
+            accuracy=accuracy_by_superclass(self.items, prices * units, guesses, self.tested),
+            attributes=influences(self.items, prices),
         )

@@ -1,16 +1,20 @@
 """Names the garment in a title by finding its head noun in lexicon.toml."""
 
+import re
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
+from itertools import chain
 
+from hangtag.pricing.words import words_of
 from hangtag.shared.taxonomy import SUPERCLASS_OF
 
 OTHER = "none"
 # What follows these describes the garment: "shirt with tie", "Kleid mit Gürtel".
 PREPOSITIONS = frozenset(["with", "in", "for", "mit", "aus", "fur", "avec", "con"])
+LISTED = re.compile(r"[,&+]| (?:and|und|et|y|e) ", re.IGNORECASE)
 LAST, FIRST, WEAK, IGNORED = range(4)
 
 Phrase = tuple[str, ...]
@@ -22,6 +26,8 @@ class Category:
 
     superclass: str | None = None
     subclass: str | None = None
+    # The noun also covers other subclasses, as "T-shirt" does polos, and no word narrowed it.
+    broad: bool = False
 
 
 def phrases(listed: str) -> list[Phrase]:
@@ -45,11 +51,13 @@ class Lexicon:
         self.endings = tuple(word for (word,) in phrases(source["compounds"]["endings"]))
         self.not_compounds = {word for (word,) in phrases(source["compounds"]["not_compounds"])}
         self.refinements = {
-            noun: [
-                (sub, [f" {' '.join(p)} " for p in phrases(text)]) for sub, text in rules.items()
-            ]
+            noun: (
+                {phrase[0] for text in rules.values() for phrase in phrases(text)},
+                [(sub, [f" {' '.join(p)} " for p in phrases(text)]) for sub, text in rules.items()],
+            )
             for noun, rules in source["refinements"].items()
         }
+        self.usual: dict[str, list[str]] = source["usual"]
         self.split = lru_cache(maxsize=65536)(self._split)
 
     def _split(self, word: str) -> Phrase:
@@ -69,15 +77,20 @@ class Lexicon:
         """The label of the noun that counts, and the words that may refine it."""
         best: tuple[int, str] | None = None
         rest: list[str] = []
-        position, settled = 0, False
-        while position < len(words):
-            word, found, length = words[position], None, 1
-            for length in range(self.longest.get(word, 0), 0, -1):
+        after, settled = 0, False
+        for position, word in enumerate(words):
+            if position < after:
+                continue
+            if word not in self.longest:  # most words, so they get a short way through
+                rest.append(word)
+                settled = settled or (word in PREPOSITIONS and best is not None)
+                continue
+            for length in range(self.longest[word], 0, -1):
                 if found := self.nouns.get(words[position : position + length]):
                     break
             if found is None or found[0] != IGNORED or word == "short":
                 rest += words[position : position + length]
-            position += length
+            after = position + length
             if found is None:
                 settled |= word in PREPOSITIONS and best is not None
             elif found[0] != IGNORED:
@@ -91,18 +104,48 @@ class Lexicon:
         return best[1] if best else None, rest
 
     def category(self, words: Sequence[str]) -> Category:
-        label, rest = self.head(tuple([part for word in words for part in self.split(word)]))
-        if rules := self.refinements.get(label or ""):
+        label, rest = self.head(tuple(chain.from_iterable(map(self.split, words))))
+        if label not in self.refinements:
+            return _category_of(label, False)
+        first_words, rules = self.refinements[label]
+        if not first_words.isdisjoint(rest):
             text = f" {' '.join(rest)} "
-            label = next((sub for sub, marks in rules for mark in marks if mark in text), label)
-        return _category_of(label)
+            for subclass, marks in rules:
+                if any(mark in text for mark in marks):
+                    return _category_of(subclass, False)
+        return _category_of(label, True)
+
+    def labels(self, found: Category) -> Sequence[str]:
+        """The subclass, or the two likeliest where the text gives only the superclass."""
+        return [found.subclass] if found.subclass else self.usual.get(found.superclass or "", ())
 
 
 @cache
-def _category_of(label: str | None) -> Category:
-    return Category(SUPERCLASS_OF[label], label) if label in SUPERCLASS_OF else Category(label)
+def _category_of(label: str | None, broad: bool) -> Category:
+    if label in SUPERCLASS_OF:
+        return Category(SUPERCLASS_OF[label], label, broad)
+    return Category(label)
 
 
 @cache
 def lexicon() -> Lexicon:
     return Lexicon()
+
+
+@lru_cache(maxsize=4096)
+def shop_category(text: str | None) -> Category:
+    """Of a trail such as "Women > Coats & Jackets", the narrowest step that names one thing."""
+    for step in reversed(re.split("[>/|»]", (text or "")[:400])):
+        found = {lexicon().category(words_of(part)) for part in LISTED.split(step)} - {Category()}
+        if found:
+            superclasses = {category.superclass for category in found}
+            if len(found) == 1:
+                return found.pop()
+            return Category(superclasses.pop() if len(superclasses) == 1 else None)
+    return Category()
+
+
+def category_in(title: Sequence[str], of_shop: str | None) -> Category:
+    """From the title's words, or else from the shop's own category."""
+    found = lexicon().category(title)
+    return found if found.superclass or not of_shop else shop_category(of_shop)

@@ -5,6 +5,8 @@ from datetime import date, timedelta
 from functools import cache, lru_cache
 from typing import Any
 
+from hangtag.shared.errors import HangtagError
+
 # These ended by joining the euro, so their last rate holds for ever.
 JOINED_EURO = {"BGN", "CYP", "EEK", "HRK", "LTL", "LVL", "MTL", "SIT", "SKK"}
 LONGEST_CLOSURE_DAYS = 7
@@ -46,3 +48,13 @@ def bank_rate(currency: str, day: str) -> float | None:
 def rate(currency: str, day: str, own_rates: Mapping[str, float]) -> float | None:
     """Units to the euro. The user's own rates come before the bank's."""
     return 1.0 if currency == "EUR" else own_rates.get(currency) or bank_rate(currency, day)
+
+
+def read_rates(given: Mapping[str, str | float]) -> dict[str, float]:
+    try:
+        rates = {code.strip().upper(): float(units) for code, units in given.items()}
+        if all(len(code) == 3 and 0 < units < 1e12 for code, units in rates.items()):
+            return rates
+    except ValueError:
+        pass
+    raise HangtagError("a rate is a currency's code and its units to the euro, as AED=4.3")

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-OUTLIER_SIGMAS = 1.5
+OUTLIER_SIGMAS = 2
 MIN_SIGMA = 0.03
 
 

@@ -21,22 +21,23 @@ def words_of(text: str) -> list[str]:
 
 
 @lru_cache(maxsize=16384)
-def _brand_words(brand: str) -> list[str]:
-    return words_of(brand)
+def known_words(text: str) -> list[str]:
+    """For text that recurs, such as a brand. The list is shared, so it must not be changed."""
+    return words_of(text)
 
 
 @lru_cache(maxsize=16384)
 def brand_key(brand: str | None) -> str:
     """The same for "H&M", "h & m", "H and M" and "HM"."""
     return "".join(
-        word for word in _brand_words((brand or "").replace("&amp;", "&")) if word != "and"
+        word for word in known_words((brand or "").replace("&amp;", "&")) if word != "and"
     )
 
 
 def title_words(title: str | None, brand: str | None) -> list[str]:
     """Without the brand's name, which may be Polo or Pepe Jeans."""
     words = words_of(title or "")
-    name = _brand_words(brand) if brand else []
+    name = known_words(brand) if brand else []
     if name and name[0] in words:
         start = words.index(name[0])
         if words[start : start + len(name)] == name:

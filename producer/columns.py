@@ -12,8 +12,9 @@ NAMES = {
     "brand": "brand brandname vendor manufacturer designer",
     "country": "country countrycode market",
     "date": "date crawldate scrapedat crawledat timestamp",
-    "price": "price currentprice sellingprice",
-    "currency": "currency currencycode pricecurrency",
+    # In hangtag's own exports `price` is its estimate, and the shop's is `listed_price`.
+    "price": "listedprice price currentprice sellingprice",
+    "currency": "listedcurrency currency currencycode pricecurrency",
     "original_price": "originalprice compareatprice wasprice oldprice listprice rrp msrp",
     "shop": "shop retailer store",
     "url": "url link producturl productlink",

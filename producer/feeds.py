@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from operator import itemgetter
 from typing import Any
+
+import msgspec
 
 from hangtag.producer.columns import FIELDS, match_columns
 from hangtag.producer.rows import Number, Row, rows_of
@@ -21,7 +24,7 @@ from hangtag.producer.values import (
 from hangtag.shared.countries import country_code
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.locations import resolve
-from hangtag.shared.records import Product, digest
+from hangtag.shared.records import SCHEMA, Product, Record, StoredProduct, digest
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +40,8 @@ columns_of = lru_cache(maxsize=256)(match_columns)
 class Reading:
     """How feeds are to be read, and a count of what could not be."""
 
-    needs: tuple[str, ...] = ("image_url",)
+    needs: tuple[str, ...] = ("image_url",)  # a feed must have one of these
+    keep_records: bool = False
     defaults: Mapping[str, str] = field(default_factory=dict)
     day_first: bool | None = None
     bad_rows: int = 0
@@ -59,6 +63,16 @@ def text_of(value: Any) -> str | None:
     return None if text in EMPTY else text
 
 
+def stored_product(row: Mapping[str, Any]) -> StoredProduct | str:
+    try:
+        record = msgspec.json.decode(msgspec.json.encode(row, enc_hook=float), type=Record)
+    except msgspec.ValidationError as error:
+        return f"not a record ({error})"
+    if record.schema > SCHEMA:
+        raise HangtagError(f"it has records of schema {record.schema}; upgrade hangtag")
+    return StoredProduct(id=record.id, image_url=record.image_url, record=record)
+
+
 class Feed:
     """`base` is the folder or URL that relative images are under."""
 
@@ -70,6 +84,9 @@ class Feed:
         self.rereadable = False
 
     def __iter__(self) -> Iterator[Product]:
+        return map(itemgetter(0), self.with_rows())
+
+    def with_rows(self) -> Iterator[tuple[Product, Any]]:
         try:
             usable = unusable = 0
             for line, row in self.rows():
@@ -79,7 +96,7 @@ class Feed:
                     self.skip(line, product, unusable)
                 else:
                     usable += 1
-                    yield product
+                    yield product, row
             if unusable and not usable:
                 raise HangtagError(f"none of its {unusable:,} rows can be read")
         except HangtagError as error:
@@ -90,12 +107,12 @@ class Feed:
     def rows(self) -> Iterator[Row]:
         def score(cells: Sequence[str]) -> int:
             found = match_columns(cells)
-            return len(found) if all(name in found for name in self.reading.needs) else 0
+            return len(found) if any(name in found for name in self.reading.needs) else 0
 
         assert self.opener
         with self.opener() as file:
             self.rereadable = file.seekable()
-            yield from rows_of(file, score, " and ".join(self.reading.needs))
+            yield from rows_of(file, score, " or ".join(self.reading.needs))
 
     def skip(self, line: int, problem: str, count: int) -> None:
         self.reading.bad_rows += 1
@@ -141,6 +158,8 @@ class Feed:
 
     def product(self, row: Mapping[str, Any], line: int) -> Product | str:
         """The product, or what is wrong with the row."""
+        if self.reading.keep_records and "versions" in row and "schema" in row:
+            return stored_product(row)
         cells = self.cells(row)
         if not cells.keys() & {"id", *self.reading.needs}:
             return f"it has no {' or '.join(self.reading.needs)}"

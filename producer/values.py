@@ -104,6 +104,8 @@ def read_date(text: str, day_first: bool | None) -> str:
     with suppress(ValueError):
         if not re.fullmatch(r"\d{9,}(\.\d+)?", text):
             return datetime.fromisoformat(text).date().isoformat()
+    if re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", text):
+        return f"{text}-01"
     if re.fullmatch(r"[3-6]\d{4}(\.\d+)?", text):
         return (SPREADSHEET_EPOCH + timedelta(int(text[:5]))).isoformat()
     if re.fullmatch(r"[12]\d{9}(\d{3}|\.\d+)?", text):

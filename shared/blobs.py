@@ -68,3 +68,11 @@ def open_blob(location: str) -> tuple["Folder | Bucket", str]:
     """Where one file is, and its key there."""
     parent, name = os.path.split(location)
     return open_blobs(parent or "."), name
+
+
+def check_writable(location: str) -> None:
+    """So that a bad address is reported before the work, not after it."""
+    blobs, name = open_blob(location)
+    if not name or os.path.isdir(location):
+        raise HangtagError(f"{location} is a folder; name a file")
+    blobs.check(write=isinstance(blobs, Folder))

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 SCHEMA = 1
 Status = Literal["ok", "no_garment", "failed"]
+Verdict = Literal["below", "within", "above"]
 
 
 def digest(*values: object) -> str:
@@ -86,6 +87,18 @@ class Garment(Struct, frozen=True, kw_only=True, omit_defaults=True):
     complexity: float
 
 
+class Factors(Struct, frozen=True, kw_only=True):
+    """They multiply to the amount."""
+
+    base: float
+    brand: float = 1.0
+    subclass: float = 1.0
+    country: float = 1.0
+    month: float = 1.0
+    words: float = 1.0
+    look: float = 1.0
+
+
 class Price(Struct, frozen=True, kw_only=True):
     amount: float
     low: float
@@ -93,6 +106,10 @@ class Price(Struct, frozen=True, kw_only=True):
     currency: str
     basis: str
     samples: int
+    markets: str
+    years: str
+    factors: Factors
+    verdict: Verdict | None
 
 
 class Failure(Struct, frozen=True):
@@ -106,6 +123,7 @@ class Record(Listing, frozen=True, kw_only=True):
     error: Failure | None = None
     garments: list[Garment] = []
     price: Price | None = None
+    flags: list[str] = []
     listed_price: float | None = None
     listed_currency: str | None = None
     job: str
@@ -133,3 +151,9 @@ class Record(Listing, frozen=True, kw_only=True):
         """The record as it reads from JSON."""
         plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
         return plain
+
+
+class StoredProduct(Product, frozen=True, kw_only=True):
+    """A product read from a line of earlier results."""
+
+    record: Record

@@ -7,7 +7,7 @@ import onnx
 import pytest
 
 from hangtag.engines import models
-from hangtag.engines.classifier import Classifier
+from hangtag.engines.classifier import Classifier, ranked
 from hangtag.engines.cpu import CpuNetwork
 from hangtag.engines.loading import Engines, load_engines
 from hangtag.engines.segmenter import Segmenter
@@ -47,7 +47,7 @@ def test_int8_agrees_with_float(engines, pictures):
 
 def test_a_photo_gets_the_same_answer_in_any_batch(engines, pictures):
     def summary(seen):
-        return [(garment.subclass, garment.confidence, garment.box) for garment in seen]
+        return [(garment.probabilities.tolist(), garment.box) for garment in seen]
 
     together = see(engines, pictures, [False] * len(pictures))
     alone = [see(engines, [picture], [False])[0] for picture in pictures]
@@ -69,7 +69,10 @@ def test_the_float32_path_of_cpus_without_bfloat16_finds_the_examples(engines, p
     )
     names = [path.stem for path in sorted(IMAGES.iterdir())]
     seen = dict(zip(names, see(plain, pictures, [False] * len(names)), strict=True))
-    assert [seen[name][0].subclass for name in ("t-shirt", "jeans")] == ["t-shirt", "jeans"]
+    assert [ranked(seen[name][0].probabilities)[0][0] for name in ("t-shirt", "jeans")] == [
+        "t-shirt",
+        "jeans",
+    ]
 
 
 def test_a_run_loads_neither_torch_nor_telemetry(engines):

@@ -5,6 +5,7 @@ import threading
 import time
 
 from hangtag.pricing.book import STARTER, PriceBook
+from hangtag.pricing.pricer import Pricer
 from hangtag.shared import metrics
 from hangtag.shared.blobs import open_blob
 from hangtag.shared.errors import HangtagError
@@ -22,23 +23,23 @@ class Books:
     def __init__(self, settings: Settings, ledger: Ledger) -> None:
         self.location, self.ledger = settings.book or str(STARTER), ledger
         self.blobs, self.name = open_blob(self.location)
-        self.of_jobs: dict[str, PriceBook] = {}
+        self.of_jobs: dict[str, Pricer] = {}
         self.stamp = self.blobs.stamp(self.name)
         self._read()
         threading.Thread(target=self._follow, args=[settings.book_seconds], daemon=True).start()
 
-    def of(self, batch: Batch) -> PriceBook:
+    def of(self, batch: Batch) -> Pricer:
         if not (version := batch.spec.book):
             return self.own
         if version not in self.of_jobs:
             if not (content := self.ledger.book(batch.job)):
                 raise HangtagError(f"job {batch.job} was cancelled")
             recent = list(self.of_jobs.items())[1 - JOB_BOOKS_KEPT :]
-            self.of_jobs = dict(recent) | {version: PriceBook.decode(content, batch.job)}
+            self.of_jobs = dict(recent) | {version: Pricer(PriceBook.decode(content, batch.job))}
         return self.of_jobs[version]
 
     def _read(self) -> None:
-        self.own = PriceBook.decode(self.blobs.get(self.name), self.location)
+        self.own = Pricer(PriceBook.decode(self.blobs.get(self.name), self.location))
         metrics.BOOK.info({"version": self.own.version})
         log.info("price book loaded", extra={"fields": {"version": self.own.version}})
 

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from hangtag.shared.errors import ProductError
-from hangtag.shared.records import Alternative, Failure, Mask, Product
+from hangtag.shared.records import Failure, Mask, Product
 from hangtag.workers.vision import CROP_SIDE, Seen, Sighting
 
 PNG = (
@@ -17,9 +17,7 @@ PNG = (
 
 
 class PackedSighting(Struct, frozen=True):
-    subclass: str
-    confidence: float
-    alternatives: list[Alternative]
+    probabilities: bytes
     box: tuple[int, int, int, int]
     mask: Mask | None
     crop: bytes
@@ -35,7 +33,9 @@ class Parcel(Struct, frozen=True):
         if isinstance(self.outcome, Failure):
             return ProductError(self.outcome.code, self.outcome.message)
         return [
-            Sighting(s.subclass, s.confidence, s.alternatives, s.box, s.mask, *unpack_crop(s.crop))
+            Sighting(
+                np.frombuffer(s.probabilities, np.float16), s.box, s.mask, *unpack_crop(s.crop)
+            )
             for s in self.outcome
         ]
 
@@ -59,9 +59,7 @@ def pack(product: Product, seen: Seen, segmenter: str, classifier: str) -> bytes
         Failure(seen.code, seen.message)
         if isinstance(seen, ProductError)
         else [
-            PackedSighting(
-                s.subclass, s.confidence, s.alternatives, s.box, s.mask, pack_crop(s.crop, s.cloth)
-            )
+            PackedSighting(s.probabilities.tobytes(), s.box, s.mask, pack_crop(s.crop, s.cloth))
             for s in seen
         ]
     )

@@ -12,17 +12,14 @@ from hangtag.engines.loading import Engines
 from hangtag.engines.regions import cut
 from hangtag.shared.errors import ProductError
 from hangtag.shared.images import Picture
-from hangtag.shared.records import Alternative, Mask
+from hangtag.shared.records import Mask
 
 CROP_SIDE = 88
-ALTERNATIVES = 3
 
 
 @dataclass(frozen=True)
 class Sighting:
-    subclass: str
-    confidence: float
-    alternatives: list[Alternative]
+    probabilities: np.ndarray  # float16, over the classifier's classes
     box: tuple[int, int, int, int]
     mask: Mask | None
     crop: np.ndarray  # (CROP_SIDE, CROP_SIDE, 3) of the garment's box
@@ -33,7 +30,6 @@ Seen = list[Sighting] | ProductError
 
 
 def sighting_of(picture: Picture, garment: Named, with_mask: bool) -> Sighting:
-    (subclass, confidence), *others = garment.ranked()
     width, height = picture.size
     mask = garment.region.mask(width, height)
     x, y, box_width, box_height = cv2.boundingRect(mask)
@@ -47,13 +43,7 @@ def sighting_of(picture: Picture, garment: Named, with_mask: bool) -> Sighting:
     # Pixels on the outline are part background or skin, and would add a colour of their own.
     inner = cv2.erode(coverage, np.ones((3, 3), np.uint8)) > 160
     return Sighting(
-        subclass=subclass,
-        confidence=round(confidence, 3),
-        alternatives=[
-            Alternative(name, round(odds, 3))
-            for name, odds in others[:ALTERNATIVES]
-            if odds >= 0.01
-        ],
+        probabilities=garment.probabilities.astype(np.float16),
         box=(x, y, box_width, box_height),
         mask=encoded,
         crop=cut(picture.pixels, frame, CROP_SIDE),

@@ -7,8 +7,10 @@ import sys
 
 import click
 
+from hangtag.cli.classify import classify, classify_fit
 from hangtag.cli.enqueue import enqueue
 from hangtag.cli.jobs import cancel, retry, status
+from hangtag.cli.price import price
 from hangtag.cli.results import results
 from hangtag.cli.run import run
 from hangtag.cli.worker import worker
@@ -23,7 +25,18 @@ def hangtag() -> None:
     """Category, colours, design complexity and a fair price for each garment in a crawl."""
 
 
-for command in (run, results, enqueue, worker, status, retry, cancel):
+for command in (
+    run,
+    results,
+    enqueue,
+    worker,
+    status,
+    retry,
+    cancel,
+    price,
+    classify,
+    classify_fit,
+):
     hangtag.add_command(command)
 
 

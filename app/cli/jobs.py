@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from hangtag.cli.output import counted
+from hangtag.cli.output import counted, print_table
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import Settings
 
@@ -60,20 +60,14 @@ def follow(ledger: "Ledger", job: str, added: int) -> None:
         raise HangtagError("every product failed")
 
 
-def print_table(jobs: list["JobStatus"]) -> None:
-    from rich.console import Console
-    from rich.table import Table
-
-    table = Table("Job", "State", box=None, pad_edge=False)
-    for name in ("Queued", "Running", "Done", "Failed", "Per second", "Time left"):
-        table.add_column(name, justify="right")
-    for job in jobs:
+def print_jobs(jobs: list["JobStatus"]) -> None:
+    def row(job: "JobStatus") -> list[str]:
         counts = (f"{count:,}" for count in (job.queued, job.running, job.done, job.failed))
         left = "?" if job.seconds_left is None else str(timedelta(seconds=job.seconds_left))
-        table.add_row(
-            job.job, job.state, *counts, f"{job.rate:,.1f}", left * (job.state == "active")
-        )
-    Console(width=200).print(table)
+        return [job.job, job.state, *counts, f"{job.rate:,.1f}", left * (job.state == "active")]
+
+    figures = ["Queued", "Running", "Done", "Failed", "Per second", "Time left"]
+    print_table(["Job", "State"], figures, map(row, jobs))
     for job in jobs:
         if job.failed:
             print(f"Failures in {job.job}: {counted(Counter(job.failures))}")
@@ -92,7 +86,7 @@ def status(named: str | None, job: str | None, as_json: bool) -> None:
     if as_json:
         click.echo(msgspec.json.Encoder().encode_lines(jobs), nl=False)
     elif jobs:
-        print_table(jobs)
+        print_jobs(jobs)
     else:
         log.info("no jobs")
 

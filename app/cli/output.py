@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -24,3 +24,18 @@ def print_lines(values: Iterable[object], at_once: bool, nothing: str) -> None:
     out.flush()
     if not printed:
         raise HangtagError(nothing)
+
+
+def print_table(
+    names: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[str]]
+) -> None:
+    """The columns of `names` come first, and those of `figures` are set to the right."""
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(*names, box=None, pad_edge=False)
+    for name in figures:
+        table.add_column(name, justify="right")
+    for row in rows:
+        table.add_row(*row)
+    Console(width=200).print(table)

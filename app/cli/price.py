@@ -1,0 +1,120 @@
+"""`hangtag price fit` and `price quote`."""
+
+import logging
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import click
+
+from hangtag.cli.options import book_option, feed_options, pairs
+from hangtag.cli.output import counted, print_lines, print_table
+from hangtag.shared.settings import Settings
+
+if TYPE_CHECKING:
+    from hangtag.pricing.assessment import Assessment
+    from hangtag.pricing.pricer import Method
+    from hangtag.producer.feeds import Reading
+
+log = logging.getLogger(__name__)
+
+rate_option = click.option(
+    "--rate", "rates", multiple=True, metavar="CODE=UNITS", help="Units to the euro, as AED=4.3."
+)
+
+
+@click.group()
+def price() -> None:
+    """Fit price books, and price products without their photos."""
+
+
+def print_assessment(found: "Assessment") -> None:
+    if found.accuracy:
+        print(f"On held-out products; MAE in {found.currency}, then median error and r:\n")
+        rows = [
+            [name, f"{group.offers:,}"]
+            + [
+                f"{e.mae:,.2f} {e.median_percent:4.0f}% {'' if e.r is None else f'{e.r:.2f}':>5}"
+                for e in group.methods.values()
+            ]
+            for name, group in found.accuracy.items()
+        ]
+        print_table(["Superclass"], ["Offers", "hangtag", "Paper's method", "Median guess"], rows)
+    if found.attributes:
+        print("\nMann-Whitney test of each value's prices against the rest:\n")
+        rows = [
+            [name, str(test.values), str(test.significant), "yes" if test.moves_price else "no"]
+            for name, test in found.attributes.items()
+        ]
+        print_table(["Attribute"], ["Values", "With p < 0.05", "Moves price"], rows)
+
+
+@price.command()
+@click.argument("inputs", metavar="OFFERS...", nargs=-1, required=True)
+@click.option("--out", required=True, metavar="BOOK", help="A file or s3:// address.")
+@click.option("--selling-prices", is_flag=True, help="Fit on prices after markdowns.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@rate_option
+@feed_options
+def fit(
+    inputs: tuple[str, ...],
+    out: str,
+    selling_prices: bool,
+    as_json: bool,
+    rates: tuple[str, ...],
+    reading: "Reading",
+) -> None:
+    """Fit a price book on feeds with prices or on stored results, and report its errors."""
+    from hangtag import prices
+    from hangtag.pricing.rates import read_rates
+    from hangtag.producer.inputs import check_exists
+    from hangtag.shared.blobs import check_writable
+
+    check_exists(name for name in inputs if not name.startswith("s3://"))
+    check_writable(out)
+    reading.needs = prices.FIT_NEEDS
+    book, found = prices.fit(inputs, reading, selling_prices, read_rates(pairs("--rate", rates)))
+    book.save(out)
+    if as_json:
+        print_lines([found], at_once=False, nothing="")
+    else:
+        print_assessment(found)
+    skipped = Counter({f"with {cause}": count for cause, count in found.skipped.items()})
+    skipped += Counter({"unreadable rows": reading.bad_rows})
+    log.info(
+        "book %s, of %s offers, is in %s%s%s",
+        *(book.version, f"{found.offers:,}", out),
+        f"; skipped: {counted(skipped)}" if skipped else "",
+        f"; priced without an exchange rate: {', '.join(found.unrated)}" if found.unrated else "",
+    )
+
+
+@price.command()
+@click.argument("inputs", metavar="FEED...", nargs=-1, required=True)
+@book_option
+@click.option("--method", type=click.Choice(["slots", "paper"]), default="slots", show_default=True)
+@click.option("--date", metavar="YYYY-MM", help="Price as in this month.")
+@click.option("--explain", is_flag=True, help="Add the slots and words behind each price.")
+@rate_option
+@feed_options
+def quote(
+    inputs: tuple[str, ...],
+    book: str | None,
+    method: "Method",
+    date: str | None,
+    explain: bool,
+    rates: tuple[str, ...],
+    reading: "Reading",
+) -> None:
+    """Print a price for each row of FEED, or stored results with new prices."""
+    from hangtag import prices
+    from hangtag.pricing.book import PriceBook
+    from hangtag.pricing.pricer import Pricer
+    from hangtag.pricing.rates import read_rates
+    from hangtag.producer.inputs import check_exists
+
+    check_exists(name for name in inputs if not name.startswith("s3://"))
+    reading.needs = prices.QUOTE_NEEDS
+    loaded = PriceBook.load(Settings.load(book=book).book)
+    pricer = Pricer(loaded, method, read_rates(pairs("--rate", rates)))
+    found = prices.quotes(inputs, reading, pricer, date, explain)
+    print_lines(found, at_once="-" in inputs, nothing="the input holds no products")

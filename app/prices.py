@@ -1,0 +1,117 @@
+"""Price books and quotes, from feeds or from stored results. No photo is fetched."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct
+
+from hangtag.pricing.book import PriceBook
+from hangtag.pricing.pricer import Pricer
+from hangtag.producer.feeds import Feed, Reading
+from hangtag.producer.inputs import Input, read_inputs
+from hangtag.producer.values import UnclearValue, read_date
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.locations import scheme_of
+from hangtag.shared.records import Price, Product, Record, StoredProduct
+from hangtag.shared.settings import Settings
+from hangtag.shared.store import ResultStore, decode_record
+
+if TYPE_CHECKING:
+    from hangtag.pricing.assessment import Assessment
+
+log = logging.getLogger(__name__)
+
+FIT_NEEDS = ("price", "original_price")
+QUOTE_NEEDS = ("title", "brand", "category")
+
+
+class Quote(Struct, frozen=True, omit_defaults=True):
+    id: str
+    price: Price
+    explanation: dict[str, Any] | None = None
+
+
+class ExplainedRecord(Record, frozen=True, kw_only=True):
+    explanation: dict[str, Any]
+
+
+def read_listed(inputs: Iterable[Input], reading: Reading) -> Iterator[Product | Record]:
+    """A folder or S3 prefix holds results; so may a feed, if `hangtag results` wrote it."""
+    reading.keep_records, settings = True, Settings.load()
+
+    def is_store(item: Input) -> bool:
+        named = isinstance(item, str | os.PathLike)
+        return named and (scheme_of(str(item)) == "s3" or Path(str(item)).is_dir())
+
+    for stored, group in groupby(inputs, is_store):
+        for location in map(str, group if stored else ()):
+            if (first := next(lines := ResultStore(location).newest().lines(), None)) is None:
+                raise HangtagError(f"{location} holds no results")
+            yield from map(decode_record, chain([first], lines))
+        for product in () if stored else read_inputs(group, reading, settings):
+            yield product.record if isinstance(product, StoredProduct) else product
+
+
+def with_defaults(product: Product, defaults: Mapping[str, str]) -> Product:
+    """`--set` for a stored record, which no feed reader has seen."""
+    if not defaults:
+        return product
+    given = Feed("--set", "", Reading(defaults=defaults)).product({"id": product.id}, 1)
+    assert isinstance(given, Product)
+    lacking = {name: getattr(given, name) for name in defaults if not getattr(product, name)}
+    return msgspec.structs.replace(product, **lacking)
+
+
+def fit(
+    inputs: Iterable[Input], reading: Reading, selling: bool, rates: Mapping[str, float]
+) -> tuple[PriceBook, "Assessment"]:
+    from hangtag.pricing.fit import Fitter
+    from hangtag.pricing.offers import gather
+
+    listed = (
+        (with_defaults(one.product, reading.defaults), one.garments)
+        if isinstance(one, Record)
+        else (one, [])
+        for one in read_listed(inputs, reading)
+    )
+    return Fitter(gather(listed, selling), rates).fit()
+
+
+def quotes(
+    inputs: Iterable[Input], reading: Reading, pricer: Pricer, date: str | None, explain: bool
+) -> Iterator[Quote | Record]:
+    """A stored record comes back whole, with its new price."""
+    replace = msgspec.structs.replace
+    if date:
+        try:
+            date = read_date(date, reading.day_first)
+        except UnclearValue as problem:
+            raise HangtagError(f"--date {date}: {problem}") from None
+        if "trend|" not in pricer.book.weights:
+            log.warning(
+                "the book has no trend, as no shop in it was seen in three different months"
+            )
+    for listed in read_listed(inputs, reading):
+        if not isinstance(listed, Record):
+            product = replace(listed, date=date) if date else listed
+            yield Quote(
+                product.id, pricer.quote(product), pricer.explain(product) if explain else None
+            )
+        elif listed.garments:
+            product = with_defaults(listed.product, reading.defaults)
+            product = replace(product, date=date or product.date)
+            versions = replace(listed.versions, book=pricer.version)
+            record = replace(
+                listed, price=pricer.quote(product, listed.garments), versions=versions
+            )
+            if explain:
+                explanation = pricer.explain(product, listed.garments)
+                record = ExplainedRecord(**msgspec.structs.asdict(record), explanation=explanation)
+            yield record
+        else:
+            yield listed

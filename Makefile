@@ -24,6 +24,7 @@ bench: .venv/with-test,train,bench programs
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.backends
 	$(BIN)/python -m benchmarks.fleet
+	$(BIN)/python -m benchmarks.pricing
 
 faults: .venv/with-test programs
 	$(BIN)/python -m tests.faults

@@ -4,12 +4,23 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hangtag.api import results, run, stream
+    from hangtag.api import classify, fit_book, quote, results, run, stream
     from hangtag.client import Client
     from hangtag.shared.errors import HangtagError
     from hangtag.shared.records import Product, Record
 
-__all__ = ["Client", "HangtagError", "Product", "Record", "results", "run", "stream"]
+__all__ = [
+    "Client",
+    "HangtagError",
+    "Product",
+    "Record",
+    "classify",
+    "fit_book",
+    "quote",
+    "results",
+    "run",
+    "stream",
+]
 
 _HOMES = {
     "Client": "client",

@@ -3,13 +3,19 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hangtag.producer.feeds import Reading
 from hangtag.producer.inputs import Input, check_exists, read_inputs
 from hangtag.shared.records import Record
 from hangtag.shared.settings import LOCAL_JOB, Settings
 from hangtag.shared.store import ResultStore, decode_record
+
+if TYPE_CHECKING:
+    from hangtag.categories import Classified
+    from hangtag.prices import Quote
+    from hangtag.pricing.assessment import Assessment
+    from hangtag.pricing.pricer import Method
 
 Location = str | os.PathLike[str]
 
@@ -56,3 +62,48 @@ def results(
 ) -> Iterator[Record]:
     """Each offer's newest stored record: overall, in `job`, or in each job with `all_jobs`."""
     return map(decode_record, ResultStore(os.fspath(location)).newest(job, all_jobs).lines())
+
+
+def fit_book(
+    *inputs: Input | Iterable[Input],
+    out: Location,
+    selling_prices: bool = False,
+    rates: Mapping[str, float] | None = None,
+) -> "Assessment":
+    """Writes a price book from offers or stored results, and says how it did on held-out ones."""
+    from hangtag import prices
+    from hangtag.pricing.rates import read_rates
+
+    check_exists(inputs)
+    reading = Reading(prices.FIT_NEEDS)
+    book, assessment = prices.fit(
+        flattened(inputs), reading, selling_prices, read_rates(rates or {})
+    )
+    book.save(os.fspath(out))
+    return assessment
+
+
+def quote(
+    *inputs: Input | Iterable[Input],
+    book: Location | None = None,
+    method: "Method" = "slots",
+    date: str | None = None,
+    explain: bool = False,
+    rates: Mapping[str, float] | None = None,
+) -> "Iterator[Quote | Record]":
+    """An `id` and a `price` for each product, with no photo fetched. Stored records come whole."""
+    from hangtag import prices
+
+    check_exists(inputs)
+    pricer = prices.load_pricer(book, method, rates or {})
+    return prices.quotes(flattened(inputs), Reading(prices.QUOTE_NEEDS), pricer, date, explain)
+
+
+def classify(
+    *inputs: Input | Iterable[Input], model: Location | None = None, threshold: float = 0.2
+) -> "Iterator[Classified]":
+    """Each product's category, from its text alone."""
+    from hangtag import categories
+
+    check_exists(inputs)
+    return categories.classify(flattened(inputs), Reading(), model and os.fspath(model), threshold)

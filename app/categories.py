@@ -10,12 +10,15 @@ from msgspec import Struct
 
 from hangtag.pricing.learned import Label, LearnedClassifier
 from hangtag.pricing.lexicon import OTHER, category_in
-from hangtag.pricing.text import CHUNK, label_of, labels_of
+from hangtag.pricing.text import CHUNK, LEXICON, label_of, labels_of
 from hangtag.pricing.words import title_words, words_of
+from hangtag.producer.cells import text_of
 from hangtag.producer.columns import simplified
-from hangtag.producer.feeds import Feed, Reading, text_of
+from hangtag.producer.feeds import Feed, Reading
+from hangtag.producer.inputs import Input, read_inputs
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import Product
+from hangtag.shared.settings import Settings
 from hangtag.shared.taxonomy import SUPERCLASS_OF, ZONE_OF
 
 NEEDS = ("title", "category")
@@ -41,8 +44,11 @@ def words_for_learning(product: Product) -> list[str]:
 
 
 def classify(
-    products: Iterator[Product], model: LearnedClassifier, threshold: float
+    inputs: Iterable[Input], reading: Reading, location: str | None, threshold: float
 ) -> Iterator[Classified]:
+    reading.needs = NEEDS
+    model = LearnedClassifier.load(location) if location else LEXICON
+    products = read_inputs(inputs, reading, Settings.load())
     if not model.models:
         for product in products:
             found = category_in(title_words(product.title, product.brand), product.category)
@@ -76,7 +82,7 @@ def read_labelled(names: Iterable[str], reading: Reading) -> tuple[list[list[str
                 texts.append(words)
                 labels.append(label)
             else:
-                reading.bad_rows += 1
+                reading.skipped["rows without a title or a single label"] += 1
     if not labels:
         raise HangtagError("no row has a title and a `subclass`, `superclass` or `label`")
     return texts, labels

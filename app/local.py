@@ -13,7 +13,7 @@ from hangtag.pricing.book import PriceBook
 from hangtag.pricing.pricer import Pricer
 from hangtag.shared.records import Product, Record
 from hangtag.shared.settings import Settings
-from hangtag.shared.store import PartWriter, ResultStore, check_job_name, scratch_database
+from hangtag.shared.store import PartWriter, ResultStore, SeenKeys, check_job_name
 from hangtag.workers.appraisal import appraise, versions_of
 from hangtag.workers.downloads import Downloader
 from hangtag.workers.pool import BATCH, VisionPool
@@ -91,14 +91,11 @@ class LocalRun:
         position = 0
         try:
             with ExitStack() as stack:
-                seen = scratch_database("create table offers (key text primary key) without rowid")
-                stack.callback(seen.close)
+                seen = stack.enter_context(closing(SeenKeys()))
                 stored = self.store and stack.enter_context(closing(self.store.newest(self.job)))
                 for product in products:
                     offer = product.offer
-                    if not seen.execute(
-                        "insert or ignore into offers values (?)", [offer]
-                    ).rowcount:
+                    if not seen.add(offer):
                         self.skipped["repeated in the input"] += 1
                         continue
                     self.ahead.acquire()

@@ -5,15 +5,16 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 from msgspec import Struct
 
 from hangtag.pricing.book import PriceBook
-from hangtag.pricing.pricer import Pricer
+from hangtag.pricing.pricer import Method, Pricer
+from hangtag.pricing.rates import read_rates
 from hangtag.producer.feeds import Feed, Reading
-from hangtag.producer.inputs import Input, read_inputs
+from hangtag.producer.inputs import FEED_SUFFIXES, Input, read_inputs
 from hangtag.producer.values import UnclearValue, read_date
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.locations import scheme_of
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FIT_NEEDS = ("price", "original_price")
+FIT_NEEDS = ("price", "original_price", "sale_price")
 QUOTE_NEEDS = ("title", "brand", "category")
 
 
@@ -46,7 +47,9 @@ def read_listed(inputs: Iterable[Input], reading: Reading) -> Iterator[Product |
 
     def is_store(item: Input) -> bool:
         named = isinstance(item, str | os.PathLike)
-        return named and (scheme_of(str(item)) == "s3" or Path(str(item)).is_dir())
+        if named and scheme_of(str(item)) == "s3":
+            return Path(str(item)).suffix.lower() not in FEED_SUFFIXES
+        return named and Path(str(item)).is_dir()
 
     for stored, group in groupby(inputs, is_store):
         for location in map(str, group if stored else ()):
@@ -80,6 +83,12 @@ def fit(
         for one in read_listed(inputs, reading)
     )
     return Fitter(gather(listed, selling), rates).fit()
+
+
+def load_pricer(book: object, method: Method, rates: Mapping[str, str | float]) -> Pricer:
+    if method not in get_args(Method):
+        raise HangtagError(f"the method is slots or paper, not {method!r}")
+    return Pricer(PriceBook.load(Settings.load(book=book).book), method, read_rates(rates))
 
 
 def quotes(

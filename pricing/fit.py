@@ -44,7 +44,7 @@ PENALTIES = {
     "superclass word": 6,
     "brand word": 4,
 }
-ONE_FOLD_ABOVE = 150_000  # offers; a fifth of these is plenty to calibrate on
+ENOUGH_HELD_OUT = 8000  # offers; further folds are skipped
 RARE_WORDS_ABOVE = 100_000  # offers; beyond this, a word must be in more products to be kept
 MIN_CALIBRATION_OFFERS = 20
 WIDE_OPEN = Calibration(-0.9, 0.9)  # for want of any evidence
@@ -78,7 +78,7 @@ def quantiles(errors: np.ndarray, weights: np.ndarray | None = None) -> Calibrat
 
 
 class Fitter:
-    """Fits the markets first; then the slots alone, and the slots with title words."""
+    """Fits the markets first; then the slots with title words, and the slots alone."""
 
     def __init__(
         self, offers: Offers, own_rates: Mapping[str, float], min_products: int = 1
@@ -90,24 +90,23 @@ class Fitter:
         self.as_of, self.logs = self.converted.as_of, self.converted.logs
         folds = [offers.folds == fold for fold in range(FOLDS)]
         self.tests = [test for test in folds if 0 < test.sum() < len(items)]
-        self.tests = self.tests[: 1 if len(items) > ONE_FOLD_ABOVE else FOLDS]
+        self.tests = self.tests[: math.ceil(FOLDS * ENOUGH_HELD_OUT / len(items))]
         # A product that is listed in thirty countries is not thirty pieces of evidence.
         listings = np.array([hash((item.brand, item.words or n)) for n, item in enumerate(items)])
         _, listing, repeats = np.unique(listings, return_inverse=True, return_counts=True)
         self.trust = repeats[listing] ** -0.5
 
-        slots = Design.of(map(slots_of, items))
-        self.plain = slots.beside(Design.of(map(look_terms, items)))
+        self.slots = Design.of(map(slots_of, items))
+        self.plain = self.slots.beside(Design.of(map(look_terms, items)))
         self.plain = self.plain.beside(time_design(items, self.as_of))
         words = Design.of(map(word_terms, items))
         self.word_counts = np.maximum(np.diff(words.matrix.indptr), 1)
         self.shares = (1 / repeats[listing]).astype(np.float32)
         self.min_products = max(min_products, math.log2(2 * len(items) / RARE_WORDS_ABOVE)) - 1e-3
         words = words.only(words.matrix.T @ self.shares >= self.min_products)
-        self.worded = slots.beside(words)
-        self.is_word = np.arange(len(self.worded.terms)) >= len(slots.terms)
-        self.plain_penalties = self.plain.penalties(PENALTIES)
-        self.worded_penalties = self.worded.penalties(PENALTIES)
+        self.worded = self.plain.beside(words)
+        self.is_word = np.arange(len(self.worded.terms)) >= len(self.plain.terms)
+        self.penalties = self.worded.penalties(PENALTIES)
         self.fit_markets()
 
     def fit_markets(self) -> None:
@@ -138,16 +137,17 @@ class Fitter:
     def weights(self, use: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Plain weights, corrections, and which terms of the corrections are known words."""
         trust, middle = self.trust * use, float(np.median(self.target[use]))
-        plain = solve(self.plain.matrix, self.target - middle, trust, self.plain_penalties)
         known = self.is_word & (self.worded.matrix.T @ (self.shares * use) >= self.min_products)
-        # The slots are fitted again beside the words, which explain some of what they did.
-        slots = np.count_nonzero(~self.is_word)
-        left = self.target - middle - self.plain.matrix[:, slots:] @ plain[slots:]
-        penalties = np.where(known | ~self.is_word, self.worded_penalties, np.float32(1e9))
-        corrections = solve(self.worded.matrix, left, trust, penalties, rounds=2)
-        corrections[:slots] -= plain[:slots]
+        penalties = np.where(known | ~self.is_word, self.penalties, np.float32(1e9))
+        joint = solve(self.worded.matrix, self.target - middle, trust, penalties)
+        # Without a title the slots have more to explain. Trends and looks stay as they are.
+        plain, slots = joint[~self.is_word], len(self.slots.terms)
+        plain[:slots] = 0
+        left = self.target - middle - self.plain.matrix @ plain
+        plain[:slots] = solve(self.slots.matrix, left, trust, penalties[:slots])
+        joint[~self.is_word] -= plain
         plain[self.plain.terms.index("base")] += middle
-        return plain, corrections, known
+        return plain, joint, known
 
     def hold_out(self) -> None:
         """Sets, for each offer that `tested` marks, how a book without its product did on it."""

@@ -2,11 +2,13 @@
 
 import re
 import tomllib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
 from itertools import chain
+
+from msgspec import Struct
 
 from hangtag.pricing.words import words_of
 from hangtag.shared.taxonomy import SUPERCLASS_OF
@@ -20,8 +22,7 @@ LAST, FIRST, WEAK, IGNORED = range(4)
 Phrase = tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Category:
+class Category(Struct, frozen=True):
     """`superclass` is OTHER for a non-garment, and None when the text does not say."""
 
     superclass: str | None = None
@@ -32,6 +33,15 @@ class Category:
 
 def phrases(listed: str) -> list[Phrase]:
     return [tuple(phrase.split()) for phrase in listed.split(",") if phrase.strip()]
+
+
+def by_first_word(rules: Mapping[str, str]) -> dict[str, list[tuple[int, str, str]]]:
+    """Each phrase's rank, its subclass, and its words between spaces."""
+    marks = defaultdict(list)
+    for rank, (subclass, listed) in enumerate(rules.items()):
+        for phrase in phrases(listed):
+            marks[phrase[0]].append((rank, subclass, f" {' '.join(phrase)} "))
+    return dict(marks)
 
 
 class Lexicon:
@@ -51,11 +61,7 @@ class Lexicon:
         self.endings = tuple(word for (word,) in phrases(source["compounds"]["endings"]))
         self.not_compounds = {word for (word,) in phrases(source["compounds"]["not_compounds"])}
         self.refinements = {
-            noun: (
-                {phrase[0] for text in rules.values() for phrase in phrases(text)},
-                [(sub, [f" {' '.join(p)} " for p in phrases(text)]) for sub, text in rules.items()],
-            )
-            for noun, rules in source["refinements"].items()
+            noun: by_first_word(rules) for noun, rules in source["refinements"].items()
         }
         self.usual: dict[str, list[str]] = source["usual"]
         self.split = lru_cache(maxsize=65536)(self._split)
@@ -107,12 +113,11 @@ class Lexicon:
         label, rest = self.head(tuple(chain.from_iterable(map(self.split, words))))
         if label not in self.refinements:
             return _category_of(label, False)
-        first_words, rules = self.refinements[label]
-        if not first_words.isdisjoint(rest):
+        marks = self.refinements[label]
+        if starts := marks.keys() & rest:
             text = f" {' '.join(rest)} "
-            for subclass, marks in rules:
-                if any(mark in text for mark in marks):
-                    return _category_of(subclass, False)
+            if fitting := [rule for word in starts for rule in marks[word] if rule[2] in text]:
+                return _category_of(min(fitting)[1], False)
         return _category_of(label, True)
 
     def labels(self, found: Category) -> Sequence[str]:

@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import repeat
+from sys import intern
 from typing import Any, Literal, NamedTuple
 
 from babel.numbers import get_currency_precision
+from msgspec.structs import replace
 
 from hangtag.pricing.book import Calibration, PriceBook, Slot, Table, situation
 from hangtag.pricing.item import Item, item_of
@@ -29,6 +31,8 @@ Method = Literal["slots", "paper"]
 Z_80 = 1.2816  # the normal distribution's 90th percentile
 WORDS_EXPLAINED = 5
 NOTHING: Table = {}
+# By how a slot's term begins.
+FACTOR_OF = {"bas": "base", "sup": "subclass", "sub": "subclass", "bra": "brand", "cou": "country"}
 
 
 def total(table: Table, terms: Iterable[str]) -> float:
@@ -42,7 +46,7 @@ class Setting(NamedTuple):
     units: float  # of that currency, in one of the book's
     digits: int
     amount: float
-    factors: dict[str, float]
+    factors: Factors
     word_offset: float
     brand_offers: int
     basis: str
@@ -60,7 +64,7 @@ class Pricer:
         self.words: dict[str, Table] = defaultdict(dict)
         for term, weight in book.corrections.items():
             start, bar, word = term.rpartition("|")
-            self.words[start + bar][word] = weight
+            self.words[start + bar][intern(word)] = weight
         self.setting = lru_cache(maxsize=65536)(self._setting)
         self.interval = lru_cache(maxsize=65536)(self._interval)
 
@@ -81,9 +85,13 @@ class Pricer:
         else:
             effect, familiarity = self._words(item, setting)
             words = math.exp(effect)
-            look = math.exp(total(self.book.weights, look_terms(item))) if garments else 1.0
-            amount = setting.amount * words * look
-            factors = Factors(**setting.factors, words=round(words, 3), look=round(look, 3))
+            amount, factors = (
+                setting.amount * words,
+                replace(setting.factors, words=round(words, 3)),
+            )
+            if garments:
+                look = math.exp(total(self.book.weights, look_terms(item)))
+                amount, factors = amount * look, replace(factors, look=round(look, 3))
             below, above = self.interval(
                 item.superclass, item.brand, item.country, setting.brand_offers, familiarity
             )
@@ -148,8 +156,7 @@ class Pricer:
         slots = slots_of(item)
         logs = dict.fromkeys(("base", "brand", "subclass", "country", "month"), 0.0)
         for term in slots:
-            kind = term.partition("|")[0].partition(" ")[0]
-            logs["subclass" if kind == "superclass" else kind] += book.weights.get(term, 0)
+            logs[FACTOR_OF[term[:3]]] += book.weights.get(term, 0)
         logs["country"] += total(book.weights, market_terms(item))
         if not (brand := book.slots.get(f"brand|{item.brand}")):
             logs["brand"] = total(book.unbranded, slots)
@@ -164,7 +171,7 @@ class Pricer:
             units=units,
             digits=precision(currency),
             amount=math.exp(sum(logs.values())),
-            factors={name: round(math.exp(value), 3) for name, value in logs.items()},
+            factors=Factors(**{name: round(math.exp(value), 3) for name, value in logs.items()}),
             word_offset=total(book.corrections, slots),
             brand_offers=brand.offers if brand else 0,
             basis=basis.partition("|")[0],
@@ -173,14 +180,14 @@ class Pricer:
 
     def _words(self, item: Item, setting: Setting) -> tuple[float, float]:
         """The title's effect on the log price, and roughly what share of its terms is known."""
-        known, terms = [], 0
+        known: list[float] = []
+        terms = 0
         for prefix, words in word_groups(item):
-            table = self.words.get(prefix, NOTHING)
-            known += [table[word] for word in words if word in table]
+            known += filter(None, map(self.words.get(prefix, NOTHING).get, words))
             terms += len(words)
         if not known:
             return 0, 0
-        return sum(known) + setting.word_offset, max(round(len(known) / terms * 5) / 5, 0.01)
+        return sum(known) + setting.word_offset, round(len(known) / terms * 5) / 5 or 0.01
 
     def _interval(
         self, superclass: str, brand: str, country: str, brand_offers: int, familiarity: float

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-OUTLIER_SIGMAS = 2
+OUTLIER_SIGMAS = 6
 MIN_SIGMA = 0.03
 
 
@@ -53,7 +53,7 @@ def solve(
     penalties: np.ndarray,
     rounds: int = 3,
 ) -> np.ndarray:
-    """Ridge regression under Huber's loss. A penalty counts as so many offers of no effect."""
+    """Ridge regression under Cauchy's loss. A penalty counts as so many offers of no effect."""
     weights = np.zeros(matrix.shape[1], np.float32)
     target, used, shape = target.astype(np.float32), trust > 0, (len(weights),) * 2
     pull = trust.astype(np.float32)
@@ -61,7 +61,7 @@ def solve(
         if round_number:
             errors = np.abs(target - matrix @ weights)
             limit = OUTLIER_SIGMAS * max(1.48 * float(np.median(errors[used])), MIN_SIGMA)
-            pull = (trust * limit / np.maximum(errors, limit)).astype(np.float32)
+            pull = (trust / (1 + (errors / limit) ** 2)).astype(np.float32)
         diagonal = np.abs(matrix.T @ pull) + penalties
 
         def normal(vector: np.ndarray, pull: np.ndarray = pull) -> np.ndarray:

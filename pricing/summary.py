@@ -1,7 +1,7 @@
 """What a book says about its offers: counts, quartiles, markets and years."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
@@ -18,9 +18,10 @@ def markets_text(countries: Iterable[str]) -> str:
     return f"{len(named)} countries" if len(named) > MARKETS_NAMED else ", ".join(named)
 
 
-def years_text(years: Iterable[str]) -> str:
+def years_text(years: Collection[str]) -> str:
     known = sorted(filter(None, years))
-    return "-".join(dict.fromkeys(known[:1] + known[-1:]))
+    span = "-".join(dict.fromkeys(known[:1] + known[-1:]))
+    return ", ".join(filter(None, [span, "undated" * ("" in years)]))
 
 
 def quartiles(prices: np.ndarray) -> tuple[float, ...]:

@@ -2,38 +2,42 @@
 
 import io
 import logging
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from operator import itemgetter
 from typing import Any
 
 import msgspec
 
-from hangtag.producer.columns import FIELDS, match_columns
-from hangtag.producer.rows import Number, Row, rows_of
+from hangtag.producer.cells import Picker, first_image
+from hangtag.producer.columns import FIELDS
+from hangtag.producer.containers import rows_of
+from hangtag.producer.documents import Row
+from hangtag.producer.rows import Header
 from hangtag.producer.values import (
+    Number,
     UnclearValue,
     day_comes_first,
     read_amount,
     read_currency,
     read_date,
 )
+from hangtag.producer.variants import folding
 from hangtag.shared.countries import country_code
 from hangtag.shared.errors import HangtagError
-from hangtag.shared.locations import resolve
+from hangtag.shared.locations import is_web, resolve
 from hangtag.shared.records import SCHEMA, Product, Record, StoredProduct, digest
 
 log = logging.getLogger(__name__)
 
 ROWS_REPORTED = 20
+PRICES_REMEMBERED = 50_000
 MAX_FIELD_CHARACTERS = 8192
-EMPTY = {"", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "#N/A", "-"}
 Opener = Callable[[], AbstractContextManager[io.BufferedReader]]
-
-columns_of = lru_cache(maxsize=256)(match_columns)
 
 
 @dataclass
@@ -43,24 +47,16 @@ class Reading:
     needs: tuple[str, ...] = ("image_url",)  # a feed must have one of these
     keep_records: bool = False
     defaults: Mapping[str, str] = field(default_factory=dict)
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    base: str | None = None
     day_first: bool | None = None
-    bad_rows: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        if unknown := set(self.defaults) - set(FIELDS):
+        if unknown := {*self.defaults, *self.mapping} - set(FIELDS):
             raise HangtagError(f"{min(unknown)!r} is not a field; they are {', '.join(FIELDS)}")
-
-
-def text_of(value: Any) -> str | None:
-    """A cell as text. Of a list, the first item."""
-    if not isinstance(value, str):
-        if isinstance(value, list | tuple):
-            return text_of(value[0]) if value else None
-        if value is None or isinstance(value, dict):
-            return None
-        value = Number(value) if isinstance(value, float) else str(value)
-    text: str = value if isinstance(value, Number) else value.strip()
-    return None if text in EMPTY else text
+        if self.base and not (is_web(self.base) or os.path.isdir(self.base)):
+            raise HangtagError(f"--base takes a folder or an http(s) URL, not {self.base!r}")
 
 
 def stored_product(row: Mapping[str, Any]) -> StoredProduct | str:
@@ -82,6 +78,8 @@ class Feed:
         self.name, self.base, self.reading, self.opener = name, base, reading, opener
         self.unclear: Counter[tuple[str, str]] = Counter()
         self.rereadable = False
+        self.prices: dict[tuple[object, ...], list[Any]] = {}
+        self.pick = Picker(reading.mapping)
 
     def __iter__(self) -> Iterator[Product]:
         return map(itemgetter(0), self.with_rows())
@@ -89,12 +87,14 @@ class Feed:
     def with_rows(self) -> Iterator[tuple[Product, Any]]:
         try:
             usable = unusable = 0
-            for line, row in self.rows():
+            for line, row in folding(self.rows(), self.count_variant):
                 product = row if isinstance(row, str) else self.product(row, line)
                 if isinstance(product, str):
                     unusable += 1
                     self.skip(line, product, unusable)
                 else:
+                    if not usable:
+                        self.say_columns(row)
                     usable += 1
                     yield product, row
             if unusable and not usable:
@@ -106,16 +106,37 @@ class Feed:
 
     def rows(self) -> Iterator[Row]:
         def score(cells: Sequence[str]) -> int:
-            found = match_columns(cells)
+            found = self.pick.sources(cells)
             return len(found) if any(name in found for name in self.reading.needs) else 0
 
         assert self.opener
         with self.opener() as file:
             self.rereadable = file.seekable()
-            yield from rows_of(file, score, " or ".join(self.reading.needs))
+            yield from rows_of(file, Header(score, self.reading.needs))
+
+    def count_variant(self) -> None:
+        self.reading.skipped["variant rows"] += 1
+
+    def say_columns(self, row: Any) -> None:
+        if "versions" in row:
+            return
+        sources = self.pick.sources(row)
+        if not any(name in sources for name in self.reading.needs) and not self.cells(
+            row
+        ).keys() & set(self.reading.needs):
+            log.warning(
+                "%s: %s", self.name, Header(len, self.reading.needs).missing(", ".join(row))
+            )
+        for name in self.reading.mapping.keys() - sources.keys():
+            raise HangtagError(f"--map {name}: it has no column {self.reading.mapping[name]!r}")
+        if any(name != column for name, column in sources.items()):
+            used = (
+                n if n == column else f"{n} from {column[:60]!r}" for n, column in sources.items()
+            )
+            log.info("%s: %s", self.name, ", ".join(used))
 
     def skip(self, line: int, problem: str, count: int) -> None:
-        self.reading.bad_rows += 1
+        self.reading.skipped["unreadable rows"] += 1
         if count <= ROWS_REPORTED:
             more = " (further ones are only counted)" if count == ROWS_REPORTED else ""
             log.warning("%s line %d skipped: %s%s", self.name, line, problem, more)
@@ -131,11 +152,26 @@ class Feed:
         return self.reading.day_first
 
     def cells(self, row: Mapping[str, Any]) -> dict[str, Any]:
-        cells = dict(self.reading.defaults)
-        for name, column in columns_of(tuple(row)).items():
-            if text := text_of(row[column]):
-                cells[name] = text
-        return cells
+        return (
+            {**self.reading.defaults, **self.pick(row)} if self.reading.defaults else self.pick(row)
+        )
+
+    def image(self, cells: Mapping[str, str], line: int) -> str:
+        image = first_image(cells["image_url"])
+        if self.reading.base or image[:1] != "/" or image[:2] == "//" or is_web(self.base):
+            return resolve(image, self.reading.base or self.base)
+        # A path from the root is on this machine, or else on the site of the product's page.
+        if not os.path.exists(image):
+            if is_web(page := cells.get("url", "")):
+                return resolve(image, page)
+            if not self.unclear["image_url", ""]:
+                self.unclear["image_url", ""] = 1
+                log.warning(
+                    "%s line %d: %.60r is no file here; if such paths are relative to a site, "
+                    "add --base https://SITE",
+                    *(self.name, line, image),
+                )
+        return resolve(image, self.base)
 
     def date(self, text: str) -> str:
         try:
@@ -156,12 +192,28 @@ class Feed:
                 )
             return None
 
+    def money(self, line: int, country: str | None, *texts: str | None) -> list[Any]:
+        """The currency, price and original price, from their cells."""
+        currency = None
+        for text in texts:
+            if text and not currency and not isinstance(text, Number):
+                currency = self.value(line, "currency", read_currency, text, country)
+        found = [currency]
+        for name, text in zip(("price", "original_price"), texts[1:], strict=True):
+            text = f"{float(text):.6f}" if isinstance(text, Number) else text
+            found.append(text and self.value(line, name, read_amount, text, currency, country))
+        return found
+
     def product(self, row: Mapping[str, Any], line: int) -> Product | str:
         """The product, or what is wrong with the row."""
         if self.reading.keep_records and "versions" in row and "schema" in row:
             return stored_product(row)
         cells = self.cells(row)
-        if not cells.keys() & {"id", *self.reading.needs}:
+        if (
+            cells.keys().isdisjoint(self.reading.needs)
+            and "id" not in cells
+            and "title" not in cells
+        ):
             return f"it has no {' or '.join(self.reading.needs)}"
         if max(map(len, cells.values())) > MAX_FIELD_CHARACTERS:
             # Such as a picture pasted in as a data: URL. The product still gets its record.
@@ -171,19 +223,18 @@ class Feed:
         if date := cells.get("date"):
             cells["date"] = self.value(line, "date", self.date, date)
 
-        currency = None
-        for text in (cells.get("currency"), cells.get("price"), cells.get("original_price")):
-            if text and not currency and not isinstance(text, Number):
-                currency = self.value(line, "currency", read_currency, text, country)
-        cells["currency"] = currency
-        for name in ("price", "original_price"):
-            if text := cells.get(name):
-                text = f"{float(text):.6f}" if isinstance(text, Number) else text
-                cells[name] = self.value(line, name, read_amount, text, currency, country)
+        money = cells.get("currency"), cells.get("price"), cells.get("original_price")
+        # A crawl has few different prices, and reading one costs as much as the rest of its row.
+        key = *money, *map(type, money), country
+        if key not in self.prices:
+            if len(self.prices) > PRICES_REMEMBERED:
+                self.prices.clear()
+            self.prices[key] = self.money(line, country, *money)
+        cells["currency"], cells["price"], cells["original_price"] = self.prices[key]
 
-        image = cells.get("image_url")
-        cells["image_url"] = resolve(image, self.base) if image else ""
+        image = cells["image_url"] = self.image(cells, line) if "image_url" in cells else ""
         if "id" not in cells:
-            cells["id"] = digest(cells["image_url"]) if image else str(line)
-        cells = {name: str(v) if isinstance(v, Number) else v for name, v in cells.items()}
+            cells["id"] = digest(image) if image else str(line)
+        if Number in map(type, cells.values()):
+            cells = {name: str(v) if isinstance(v, Number) else v for name, v in cells.items()}
         return Product(**cells)

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 Input = str | os.PathLike[str] | Product | Mapping[str, Any]
 
 IMAGE_SUFFIXES = set(".jpg .jpeg .jfif .png .webp .avif .heic .heif .gif .tif .tiff .bmp".split())
-FEED_SUFFIXES = {".csv", ".tsv", ".txt", ".json", ".jsonl", ".jl", ".ndjson"}
+FEED_SUFFIXES = set(".csv .tsv .txt .json .jsonl .jl .ndjson .xml .xlsx .parquet .gz".split())
 MAX_REMOTE_FEED_BYTES = 4_000_000_000
 REMOTE_FEED_SECONDS = 1800
 
@@ -32,8 +32,14 @@ def check_exists(inputs: Iterable[object]) -> None:
     for item in inputs:
         if isinstance(item, str | os.PathLike):
             name = os.fspath(item)
-            if name != "-" and not is_web(name) and not os.path.exists(name):
-                problem = "not a file, folder or http(s) URL" if scheme_of(name) else "no such file"
+            if (
+                name != "-"
+                and scheme_of(name) not in ("http", "https", "s3")
+                and not os.path.exists(name)
+            ):
+                problem = (
+                    "not a file, folder or http(s) or s3 URL" if scheme_of(name) else "no such file"
+                )
                 raise HangtagError(f"{name}: {problem}")
 
 
@@ -72,6 +78,15 @@ def remote_feed(url: str, reading: Reading, settings: Settings) -> Iterator[Prod
         yield from Feed(name, url, reading, lambda: open(copy, "rb"))  # noqa: SIM115
 
 
+def s3_feed(location: str, base: str, reading: Reading) -> Iterator[Product]:
+    from hangtag.shared.s3 import Bucket
+
+    parent, _, name = location.rpartition("/")
+    with tempfile.TemporaryDirectory() as folder:
+        Bucket(parent).download(name, copy := Path(folder, "feed"))
+        yield from Feed(location, base, reading, lambda: open(copy, "rb"))  # noqa: SIM115
+
+
 def single_product(item: Product | Mapping[str, Any], position: int, here: Feed) -> Product:
     row = msgspec.structs.asdict(item) if isinstance(item, Product) else item
     if isinstance(product := here.product(row, position), str):
@@ -93,6 +108,8 @@ def read_input(item: Input, position: int, here: Feed, settings: Settings) -> It
         feed = Feed("standard input", here.base, reading, lambda: open(os.dup(0), "rb"))  # noqa: SIM115
         feed.day_first = reading.day_first  # it cannot be read twice
         return feed
+    if scheme_of(name) == "s3":
+        return s3_feed(name, here.base, reading)
     if is_web(name):
         if PurePosixPath(name.partition("?")[0]).suffix.lower() in FEED_SUFFIXES:
             return remote_feed(name, reading, settings)
@@ -133,6 +150,8 @@ def estimate_count(names: Iterable[str]) -> int | None:
             return None
         elif is_image_file(Path(name)):
             count += 1
+        elif Path(name).suffix.lower() not in (".csv", ".tsv", ".txt", ".jsonl", ".jl", ".ndjson"):
+            return None
         else:
             with open(name, "rb") as file:
                 count += sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))

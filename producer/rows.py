@@ -2,14 +2,16 @@
 
 import csv
 import io
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
 import chardet
-import msgspec
 
+from hangtag.producer.documents import WRAPPER, Line, Row, json_document, json_lines
 from hangtag.shared.errors import HangtagError
 
 MAX_ROW_CHARACTERS = 4_000_000
@@ -18,12 +20,22 @@ DELIMITERS = ",;\t|"
 # One single-byte code page only: a few accented letters cannot tell them apart.
 ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1252".split()
 
-Line = tuple[int, str]
-Row = tuple[int, dict[str, Any] | str]  # its line, and its cells by column or what is wrong with it
-# Given the cells of a line, how many fields they name, or 0 if they cannot be the header.
-HeaderScore = Callable[[Sequence[str]], int]
+ARRAY = re.compile(r'\[\s*([{"\]]|$)')
+IMAGE_ALONE = re.compile(r"(https?:)?//\S.*|[^,;\t|]+\.(jpe?g|png|webp|avif|heic)", re.IGNORECASE)
 
 csv.field_size_limit(MAX_ROW_CHARACTERS)
+
+
+@dataclass(frozen=True)
+class Header:
+    score: Callable[[Sequence[str]], int]  # how many fields the cells name; 0 if not a header
+    needs: Sequence[str]
+
+    def missing(self, start: str) -> HangtagError:
+        return HangtagError(
+            f"no {' or '.join(self.needs)} column; if one has another name, add "
+            f"--map {self.needs[0]}=COLUMN. It begins {start[:200]!r}"
+        )
 
 
 def text_of(file: io.BufferedReader) -> io.TextIOWrapper:
@@ -37,26 +49,23 @@ def text_of(file: io.BufferedReader) -> io.TextIOWrapper:
     return io.TextIOWrapper(file, encoding, errors="replace", newline="")
 
 
-def lines_of(text: io.TextIOBase) -> Iterator[Line]:
-    for number, line in enumerate(iter(lambda: text.readline(MAX_ROW_CHARACTERS), ""), 1):
-        if len(line) == MAX_ROW_CHARACTERS:
-            raise HangtagError(f"line {number} is over {MAX_ROW_CHARACTERS:,} characters long")
-        yield number, line
+def pieces_of(text: io.TextIOBase) -> Iterator[Line]:
+    """Lines, with a very long one in several pieces."""
+    return enumerate(iter(lambda: text.readline(MAX_ROW_CHARACTERS), ""), 1)
 
 
-def json_rows(lines: Iterator[Line]) -> Iterator[Row]:
-    # Numbers stay as they were written, so that an id of 1.10 is not 1.1.
-    decoder = msgspec.json.Decoder(dict[str, Any], float_hook=Number)
-    for number, line in lines:
-        if line.strip():
-            try:
-                yield number, decoder.decode(line)
-            except (msgspec.DecodeError, RecursionError) as error:
-                yield number, f"not a JSON object ({error})"
+def whole(pieces: Iterator[Line]) -> Iterator[Line]:
+    for piece in pieces:
+        if len(piece[1]) == MAX_ROW_CHARACTERS:
+            raise HangtagError(f"line {piece[0]} is over {MAX_ROW_CHARACTERS:,} characters long")
+        yield piece
 
 
-class Number(str):
-    """A JSON number with a fraction. Unlike text, its dot is known to mark decimals."""
+def cells_under(header: list[str], cells: list[Any]) -> dict[str, Any] | None:
+    """None for an empty row, or the header again."""
+    if cells == header or not (str(cells[0]).strip() or "".join(map(str, cells)).strip()):
+        return None
+    return dict(zip(header, cells, strict=False))
 
 
 def table_rows(header: list[str], delimiter: str, lines: Iterator[Line]) -> Iterator[Row]:
@@ -88,26 +97,47 @@ def table_rows(header: list[str], delimiter: str, lines: Iterator[Line]) -> Iter
                 continue
         if len(cells) > len(header) and "".join(cells[len(header) :]).strip():
             yield taken[0][0], f"{len(cells)} cells under {len(header)} columns; quote its text"
-        elif cells != header and "".join(cells).strip():
-            yield taken[0][0], dict(zip(header, cells, strict=False))
+        elif cells and (row := cells_under(header, cells)):
+            yield taken[0][0], row
 
 
-def rows_of(file: io.BufferedReader, score: HeaderScore, wanted: str) -> Iterator[Row]:
-    """Tells JSON Lines from a table by content. `wanted` describes the columns it must have."""
-    lines = (line for line in lines_of(text_of(file)))
-    above: list[str] = []
-    for number, line in islice(lines, HEADER_WITHIN_LINES):
-        if line.lstrip().startswith("{"):
-            broken = ((n, "not a JSON object") for n, text in enumerate(above, 1) if text.strip())
-            yield from chain(broken, json_rows(chain([(number, line)], lines)))
+def json_rows(first: Line, pieces: Iterator[Line]) -> Iterator[Row]:
+    start, head = first[1].strip(), [first]
+    if start == "[":
+        head += islice(pieces, 1)
+        second = head[-1][1].strip()
+        by_line = second.startswith("{") and second.endswith(("}", "},"))
+    elif start.startswith("["):
+        by_line = start.startswith("[{") and start.endswith("},")
+    else:
+        wrapped = WRAPPER.match(start[1:].lstrip()) or (WRAPPER.search(start) and start[-1] != "}")
+        by_line = start != "{" and not wrapped
+    rest = chain(head, pieces)
+    return json_lines(whole(rest)) if by_line else json_document(rest)
+
+
+def text_rows(file: io.BufferedReader, header: Header) -> Iterator[Row]:
+    """Tells JSON from a table, and both from a list of images, by content."""
+    pieces = pieces_of(text_of(file))
+    above: list[Line] = []
+    for number, line in islice(pieces, HEADER_WITHIN_LINES):
+        if (text := line.strip()).startswith("{") or ARRAY.match(text):
+            yield from ((n, "not a JSON object") for n, _ in above)
+            yield from json_rows((number, line), pieces)
             return
+        next(whole(iter([(number, line)])))
         splits = {
             d: next(csv.reader([line], delimiter=d, skipinitialspace=True)) for d in DELIMITERS
         }
-        delimiter = max(splits, key=lambda d: (score(splits[d]), len(splits[d])))
-        if score(splits[delimiter]):
-            yield from table_rows(splits[delimiter], delimiter, lines)
+        delimiter = max(splits, key=lambda d: (header.score(splits[d]), len(splits[d])))
+        if header.score(splits[delimiter]):
+            yield from table_rows(splits[delimiter], delimiter, whole(pieces))
             return
-        above.append(line)
-    if first := next((line.strip() for line in above if line.strip()), None):
-        raise HangtagError(f"no {wanted} column; it begins {first[:120]!r}")
+        if text and not text.startswith("#"):
+            if not above and IMAGE_ALONE.fullmatch(text) and "image_url" in header.needs:
+                listed = ((n, text.strip()) for n, text in chain([(number, line)], whole(pieces)))
+                yield from ((n, {"image_url": t}) for n, t in listed if t and t[0] != "#")
+                return
+            above.append((number, text))
+    if above:
+        raise header.missing(above[0][1])

@@ -37,6 +37,10 @@ NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?!\d)")
 SPREADSHEET_EPOCH = date(1899, 12, 30)
 
 
+class Number(str):
+    """A stored number with a fraction. Unlike text, its dot is known to mark decimals."""
+
+
 class UnclearValue(ValueError):
     """The message says why a value cannot be used, and what would settle it."""
 

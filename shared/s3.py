@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import boto3
 from botocore.config import Config
@@ -52,6 +53,10 @@ class Bucket:
     def get(self, key: str) -> bytes:
         with self.explaining(key):
             return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()
+
+    def download(self, key: str, path: Path) -> None:
+        with self.explaining(key):
+            self.client.download_file(self.bucket, self.prefix + key, str(path))
 
     def stamp(self, key: str) -> str:
         with self.explaining(key):

@@ -45,6 +45,18 @@ def scratch_database(schema: str) -> sqlite3.Connection:
     return database
 
 
+class SeenKeys:
+    def __init__(self) -> None:
+        self.database = scratch_database("create table seen (key text primary key) without rowid")
+
+    def add(self, key: str) -> bool:
+        """Whether it is new."""
+        return bool(self.database.execute("insert or ignore into seen values (?)", [key]).rowcount)
+
+    def close(self) -> None:
+        self.database.close()
+
+
 class Newest:
     """The newest record of each offer, or of each offer in each job."""
 

@@ -93,14 +93,14 @@ def test_no_row_vanishes_uncounted(cells):
     products = read(
         "image_url,price\nfirst.jpg,1\n" + rows.replace(',"', ",").replace(', "', ","), reading
     )
-    assert len(products) + reading.bad_rows == len(cells) + 1
+    assert len(products) + reading.skipped.total() == len(cells) + 1
 
 
 def test_bad_rows_are_reported_by_line_and_the_rest_go_on(caplog):
     reading = Reading()
     text = 'image_url,title\n1.jpg,"open\n2.jpg,two\n3.jpg,a,b\n4.jpg,"four"\n5.jpg,"Big" tee\n'
     assert [product.title for product in read(text, reading)] == ["two", "four", "Big tee"]
-    assert reading.bad_rows == 2
+    assert reading.skipped.total() == 2
     assert "line 2 skipped" in caplog.text
     assert "line 4 skipped" in caplog.text
 

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hangtag.cli.options import feed_options
-from hangtag.cli.output import print_lines, print_table
-from hangtag.shared.settings import Settings
+from hangtag.cli.output import log_skipped, print_lines, print_table, skipped_text
 
 if TYPE_CHECKING:
     from hangtag.producer.feeds import Reading
@@ -34,17 +33,12 @@ def classify(
 ) -> None:
     """Print each product's zone, superclass and subclass, from its text alone."""
     from hangtag import categories
-    from hangtag.pricing.learned import LearnedClassifier
-    from hangtag.pricing.text import LEXICON
-    from hangtag.producer.inputs import check_exists, read_inputs
+    from hangtag.producer.inputs import check_exists
 
     check_exists(inputs)
-    reading.needs = categories.NEEDS
-    classifier = LearnedClassifier.load(model) if model else LEXICON
-    answers = categories.classify(
-        read_inputs(inputs, reading, Settings.load()), classifier, threshold
-    )
+    answers = categories.classify(inputs, reading, model, threshold)
     print_lines(answers, at_once="-" in inputs, nothing="the input holds no products")
+    log_skipped(reading.skipped)
 
 
 @click.command("classify-fit")
@@ -76,9 +70,10 @@ def classify_fit(
         ["Zone accuracy", "Accuracy", "With two labels", "Macro F1"],
         [[name, *(f"{x:.3f}" for x in msgspec.structs.astuple(s))] for name, s in scores.items()],
     )
-    skipped = (
-        f"; {reading.bad_rows:,} rows had no title or single label" if reading.bad_rows else ""
-    )
     log.info(
-        "%s, on %s titles, is in %s%s", model.header.classifier, f"{len(texts):,}", out, skipped
+        "%s, on %s titles, is in %s%s",
+        model.header.classifier,
+        f"{len(texts):,}",
+        out,
+        skipped_text(reading.skipped),
     )

@@ -11,7 +11,7 @@ import click
 
 from hangtag.cli.jobs import follow
 from hangtag.cli.options import colors_option, feed_options, masks_option
-from hangtag.cli.output import counted, print_lines
+from hangtag.cli.output import log_skipped, print_lines, skipped_text
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import digest
 from hangtag.shared.settings import Settings
@@ -64,11 +64,12 @@ def enqueue(
     products = read_inputs(inputs, reading, settings)
     if dry_run:
         print_lines(products, at_once="-" in inputs, nothing="the input holds no products")
+        log_skipped(reading.skipped)
         return
 
     from hangtag.client import open_job
 
-    job = job or default_job(inputs, settings.options, book, reading.defaults, reading.day_first)
+    job = job or default_job(inputs, settings.options, book, repr(reading))
     enqueuer, interrupted = open_job(job, book, settings), False
     print(job, flush=True)
     try:
@@ -79,11 +80,8 @@ def enqueue(
         raise
     finally:
         enqueuer.close(patient=not interrupted)
-        skipped = +Counter(
-            {"already in it": enqueuer.repeated, "unreadable rows": reading.bad_rows}
-        )
         if enqueuer.opened:
-            more = f"; skipped: {counted(skipped)}" if skipped else ""
+            more = skipped_text(Counter({"already in it": enqueuer.repeated}) + reading.skipped)
             log.info("%s added to job %s%s", f"{enqueuer.added:,}", job, more)
     if not enqueuer.opened:
         raise HangtagError("the input holds no products")

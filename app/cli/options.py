@@ -29,14 +29,31 @@ def feed_options(command: Command) -> Command:
         help="A value for products that lack one, such as country=DE.",
     )
     @click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="How to read 03/04/2026.")
+    @click.option(
+        "--map",
+        "mapping",
+        multiple=True,
+        metavar="FIELD=COLUMN",
+        help="Where a field is: a column, or a path such as skus.*.price.",
+    )
+    @click.option("--base", metavar="URL|FOLDER", help="What image paths are relative to.")
     @wraps(command)
-    def with_reading(defaults: tuple[str, ...], dates: str | None, **others: Any) -> Any:
+    def with_reading(
+        defaults: tuple[str, ...],
+        dates: str | None,
+        mapping: tuple[str, ...],
+        base: str | None,
+        **others: Any,
+    ) -> Any:
         from hangtag.producer.feeds import Reading
 
-        day_first = dates == "dmy" if dates else None
-        return command(
-            reading=Reading(defaults=pairs("--set", defaults), day_first=day_first), **others
+        reading = Reading(
+            defaults=pairs("--set", defaults),
+            mapping=pairs("--map", mapping),
+            base=base,
+            day_first=dates == "dmy" if dates else None,
         )
+        return command(reading=reading, **others)
 
     return with_reading
 

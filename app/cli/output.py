@@ -1,5 +1,7 @@
 """What several commands print."""
 
+import gc
+import logging
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,15 +10,28 @@ import msgspec
 
 from hangtag.shared.errors import HangtagError
 
+log = logging.getLogger(__name__)
+
 
 def counted(counts: Counter[str]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.most_common() if count)
+
+
+def skipped_text(skipped: Counter[str]) -> str:
+    return f"; skipped: {counted(skipped)}" if +skipped else ""
+
+
+def log_skipped(skipped: Counter[str]) -> None:
+    if skipped:
+        log.info("skipped: %s", counted(skipped))
 
 
 def print_lines(values: Iterable[object], at_once: bool, nothing: str) -> None:
     """As JSON Lines. `at_once` is for input that streams; `nothing` is the error for no values."""
     out, encode, printed = sys.stdout.buffer, msgspec.json.Encoder().encode, False
     for value in values:
+        if not printed:
+            gc.freeze()  # what is loaded by now stays, and need not be searched for cycles
         out.write(encode(value) + b"\n")
         printed = True
         if at_once:

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hangtag.cli.options import book_option, feed_options, pairs
-from hangtag.cli.output import counted, print_lines, print_table
-from hangtag.shared.settings import Settings
+from hangtag.cli.output import log_skipped, print_lines, print_table, skipped_text
 
 if TYPE_CHECKING:
     from hangtag.pricing.assessment import Assessment
@@ -69,7 +68,7 @@ def fit(
     from hangtag.producer.inputs import check_exists
     from hangtag.shared.blobs import check_writable
 
-    check_exists(name for name in inputs if not name.startswith("s3://"))
+    check_exists(inputs)
     check_writable(out)
     reading.needs = prices.FIT_NEEDS
     book, found = prices.fit(inputs, reading, selling_prices, read_rates(pairs("--rate", rates)))
@@ -79,11 +78,10 @@ def fit(
     else:
         print_assessment(found)
     skipped = Counter({f"with {cause}": count for cause, count in found.skipped.items()})
-    skipped += Counter({"unreadable rows": reading.bad_rows})
     log.info(
         "book %s, of %s offers, is in %s%s%s",
         *(book.version, f"{found.offers:,}", out),
-        f"; skipped: {counted(skipped)}" if skipped else "",
+        skipped_text(skipped + reading.skipped),
         f"; priced without an exchange rate: {', '.join(found.unrated)}" if found.unrated else "",
     )
 
@@ -107,14 +105,11 @@ def quote(
 ) -> None:
     """Print a price for each row of FEED, or stored results with new prices."""
     from hangtag import prices
-    from hangtag.pricing.book import PriceBook
-    from hangtag.pricing.pricer import Pricer
-    from hangtag.pricing.rates import read_rates
     from hangtag.producer.inputs import check_exists
 
-    check_exists(name for name in inputs if not name.startswith("s3://"))
+    check_exists(inputs)
     reading.needs = prices.QUOTE_NEEDS
-    loaded = PriceBook.load(Settings.load(book=book).book)
-    pricer = Pricer(loaded, method, read_rates(pairs("--rate", rates)))
+    pricer = prices.load_pricer(book, method, pairs("--rate", rates))
     found = prices.quotes(inputs, reading, pricer, date, explain)
     print_lines(found, at_once="-" in inputs, nothing="the input holds no products")
+    log_skipped(reading.skipped)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hangtag.cli.options import book_option, colors_option, feed_options, masks_option
-from hangtag.cli.output import counted
+from hangtag.cli.output import counted, skipped_text
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import LOCAL_JOB, Settings
 
@@ -42,7 +42,7 @@ def run(
 ) -> None:
     """Run the whole pipeline on this machine.
 
-    INPUT is a CSV or JSON Lines feed, an image, a folder of images, a URL, or - for a feed on
+    INPUT is a feed, an image, a folder of images, a URL, or - for a feed on
     standard input.
     """
     import msgspec
@@ -81,13 +81,12 @@ def run(
         if bar.live.is_started:
             bar.stop()
         if statuses:
-            skipped = local.skipped + Counter({"unreadable rows": reading.bad_rows})
             log.info(
                 "%s in %.1f s%s%s%s",
                 counted(statuses),
                 time.monotonic() - started,
                 f"; failures: {counted(causes)}" if causes else "",
-                f"; skipped: {counted(skipped)}" if skipped else "",
+                skipped_text(local.skipped + reading.skipped),
                 f"; stored in {settings.results}" if settings.results else "",
             )
     if not statuses:

@@ -1,0 +1,35 @@
+"""`price fit`, `price quote` and `classify` on a large made-up table."""
+
+import tempfile
+from pathlib import Path
+
+import click
+
+from benchmarks.measure import cost_of
+from benchmarks.offers import write_offers
+from tests.helpers import HANGTAG
+
+
+@click.command()
+@click.option("--count", default=1_000_000, show_default=True)
+def main(count: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        offers, book = write_offers(Path(folder, "offers.csv"), count), Path(folder, "book")
+        feed = write_offers(Path(folder, "feed.csv"), count, seed=1)
+        for name, arguments in {
+            "price fit": ["price", "fit", offers, "--out", book],
+            "price quote": ["price", "quote", feed, "--book", book],
+            "quote, starter": ["price", "quote", feed],
+            "classify": ["classify", feed],
+        }.items():
+            cost = cost_of(HANGTAG, *arguments)
+            print(
+                f"{name:15}{cost.seconds:6.1f} s {count / cost.seconds:9,.0f} products/s "
+                f"{cost.peak_megabytes:6.0f} MB",
+                flush=True,
+            )
+        print(f"the book has {book.stat().st_size / 1e6:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,104 @@
+import random
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.naive_bayes import BernoulliNB
+
+import hangtag
+from hangtag.engines.classifier import CLASSES, ranked
+from hangtag.pricing import learning
+from hangtag.pricing.learned import probabilities
+from hangtag.shared.records import Product
+from hangtag.workers.titles import reconcile
+from hangtag.workers.vision import Sighting
+from tests.helpers import hangtag as command
+from tests.helpers import json_lines
+
+
+@pytest.mark.parametrize(
+    ("product", "superclass", "subclass"),
+    [
+        ({"title": "Slim dress shirt"}, "shirt", "formal-shirt"),
+        ({"title": "Belted shirt dress"}, "dress", "shirt-dress"),
+        ({"title": "Short-sleeve shirt with tie"}, "shirt", "casual-shirt"),
+        ({"title": "Bootcut jeans"}, "bottom", "jeans"),
+        ({"title": "Polo cable-knit jumper", "brand": "Polo"}, "knitwear", "sweater"),
+        ({"title": "U.S. Polo Assn. chinos"}, "bottom", "trousers"),
+        ({"title": "Wickelkleid mit Gürtel"}, "dress", "wrap-dress"),
+        ({"title": "Robe chemise en lin"}, "dress", "shirt-dress"),
+        ({"title": "Pantalón corto vaquero"}, "bottom", "shorts"),
+        ({"title": "Felpa con cappuccio"}, "top", "hoodie"),
+        ({"title": "Leather dress shoes"}, None, None),
+        ({"title": "C-GOOLE"}, None, None),
+        ({"title": "C-GOOLE", "category": "Herren > Sakkos"}, "suit", "blazer"),
+        ({"title": "C-GOOLE", "category": "Coats & Jackets"}, "outerwear", None),
+        ({"title": "C-GOOLE", "category": "Skirts & Shorts"}, None, None),
+    ],
+)
+def test_the_lexicon(product, superclass, subclass):
+    (found,) = hangtag.classify(product)
+    assert (found.superclass, found.subclass) == (superclass, subclass)
+
+
+def test_a_bare_shirt_gets_two_labels():
+    (found,) = json_lines("classify", "-", input="id;Name\n007;Blue shirt\n")
+    assert list(found.values()) == ["007", "upper", "shirt", "casual-shirt", "formal-shirt"]
+
+
+def test_stored_arrays_predict_as_scikit_learn_does():
+    rng = np.random.default_rng(0)
+    x = sparse.csr_array((rng.random((300, 12)) < 0.3).astype(np.float32))
+    y, columns = (x @ np.arange(12)).astype(int) % 3, np.arange(2, 12)
+    forest = RandomForestClassifier(200, min_samples_leaf=3, random_state=1000)
+    for ours, theirs in ((learning.naive_bayes, BernoulliNB()), (learning.random_forest, forest)):
+        expected = theirs.fit(x[:, columns], y).predict_proba(x[:, columns])
+        assert probabilities(ours(x, y, columns), x) == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_users_own_labels_are_learned_and_compared(tmp_path):
+    rng = random.Random(0)
+    marks = {"upper,angrakha": "wrapped", "upper,achkan": "buttoned", "lower,dhoti": "draped"}
+    rows = [
+        f"{label},{'long' if 'upper' in label and rng.random() < 0.3 else mark} w{n % 40} v{n % 7}"
+        for n in range(150)
+        for label, mark in marks.items()
+    ]
+    (tmp_path / "labelled.csv").write_text("\n".join(["Zone,Label,Title", *rows]))
+    report = command("classify-fit", tmp_path / "labelled.csv", "--out", tmp_path / "model").stdout
+    assert [line.split()[0] for line in report.splitlines()[1:]] == list(learning.LEARNERS)
+    titles = ({"title": title} for title in ("Draped", "buttoned", "long", "C-GOOLE"))
+    draped, buttoned, long, unknown = hangtag.classify(
+        titles, model=tmp_path / "model", threshold=0.3
+    )
+    assert (draped.zone, draped.subclass, buttoned.subclass) == ("lower", "dhoti", "achkan")
+    assert {long.subclass, long.alternative} == {"angrakha", "achkan"}
+    assert buttoned.alternative is unknown.subclass is None
+
+
+def sighting(odds):
+    return Sighting(np.array([odds.get(name, 0) for name in CLASSES]), (0, 0, 1, 1), *[None] * 3)
+
+
+OUTFIT = [sighting({"polo": 0.8, "t-shirt": 0.2}), sighting({"mini-skirt": 0.9, "midi-skirt": 0.1})]
+
+
+@pytest.mark.parametrize(
+    ("seen", "text", "names", "flags"),
+    [
+        (OUTFIT, {}, ["polo", "mini-skirt"], []),
+        (OUTFIT, {"title": "Pleated midi skirt"}, ["midi-skirt", "polo"], []),
+        (OUTFIT, {"title": "T-shirt"}, ["polo", "mini-skirt"], []),
+        (OUTFIT, {"title": "ANNA", "category": "Skirts"}, ["mini-skirt", "polo"], []),
+        (OUTFIT, {"title": "Polo", "category": "Dresses"}, ["polo", "mini-skirt"], ["category"]),
+        (OUTFIT, {"title": "Evening gown"}, ["polo", "mini-skirt"], ["title"]),
+        (OUTFIT, {"title": "Leather belt"}, ["polo", "mini-skirt"], ["title"]),
+        ([], {"title": "Leather belt"}, [], []),
+        ([], {"title": "Jeans"}, [], ["title"]),
+    ],
+)
+def test_the_text_picks_refines_or_flags(seen, text, names, flags):
+    garments, raised = reconcile(Product(id="", image_url="", **text), seen)
+    assert [ranked(garment.probabilities)[0][0] for garment in garments] == names
+    assert raised == [f"{flag}_disagrees" for flag in flags]

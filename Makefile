@@ -14,7 +14,7 @@ fleet: .venv/with-base programs
 test: .venv/with-test programs
 	$(BIN)/pytest
 
-lint: .venv/with-test,lint,train
+lint: .venv/with-test,lint,train,bench
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

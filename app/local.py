@@ -46,8 +46,9 @@ class LocalRun:
         # The first product is read before the models are, so that a bad feed is reported at once.
         if (first := next(self.products, None)) is None:
             return
-        self.pool = VisionPool(load_engines(self.settings), self.settings.threads)
         with ExitStack() as stack:
+            engines = stack.enter_context(closing(load_engines(self.settings)))
+            self.pool, self.backend = VisionPool(engines, self.settings.threads), engines.backend
             if self.writer:
                 stack.callback(self.writer.flush)
             stack.callback(self.downloader.close)
@@ -114,6 +115,9 @@ class LocalRun:
     def _download(self, position: int, product: Product) -> None:
         def finish(seen: Future[Seen]) -> None:
             self.open_downloads.release()
+            if isinstance(failure := seen.exception(), Exception):
+                self.finished.put((position, failure))
+                return
             options = self.settings.options
             record = appraise(product, seen.result(), self.pricer, self.job, options, self.versions)
             if self.writer:

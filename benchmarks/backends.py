@@ -13,7 +13,7 @@ from hangtag.shared.settings import Settings
 BATCH, ROUNDS = 8, 10
 
 
-def onnx_runtime(model: os.PathLike) -> Network:
+def onnx_runtime(model: os.PathLike | bytes) -> Network:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 

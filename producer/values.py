@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from functools import cache, lru_cache
+from unicodedata import normalize
 
 from babel.numbers import get_currency_precision, list_currencies
 from dateutil import parser as date_parser
@@ -25,13 +26,14 @@ SIGNS = {
 SHARED_SIGNS = {
     "$": "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP UYU DOP",
     "¥": "JPY CNY",
-    "￥": "JPY CNY",
     "kr": "SEK NOK DKK ISK",
     "rs": "INR PKR LKR NPR",
     "fr": "CHF",
     "r": "ZAR",
 }
-PLAIN_AMOUNT = re.compile(r"[0-9]{1,12}(\.[0-9]{1,2}|\.[0-9]{4,})?")
+PLAIN_AMOUNT = re.compile(
+    r"[0-9]{1,12}(\.[0-9]{1,2}|\.[0-9]{4,})?|[1-9](\.[0-9]+)?[eE][+-]?0?[0-9]"
+)
 THREE_DECIMALS = re.compile(r"\D*[1-9]\d{0,2}([.,])\d{3}\D*")
 NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?!\d)")
 SPREADSHEET_EPOCH = date(1899, 12, 30)
@@ -53,7 +55,7 @@ def _currency_codes() -> set[str]:
 @lru_cache(maxsize=4096)
 def read_currency(text: str, country: str | None) -> str | None:
     """The ISO 4217 code that `text`, a code, sign or whole price, names, if it names one."""
-    words = re.findall(r"[^\W\d_]*[^\w\s.,:;'’()\-–—/]|[^\W\d_]+", text)
+    words = re.findall(r"[^\W\d_]*[^\w\s.,:;'’()\-–—/]|[^\W\d_]+", normalize("NFKC", text))
     for word in words:
         if word.upper() in _currency_codes() and (word.isupper() or len(words) == 1):
             return str(word.upper())
@@ -64,13 +66,15 @@ def read_currency(text: str, country: str | None) -> str | None:
             if (local := currency_of(country)) and local in SHARED_SIGNS[word]:
                 return local
             raise UnclearValue(f"{word!r} is several currencies; add --set currency=CODE")
+    if words and not re.search(r"\d", text) and text.strip().isalpha():
+        raise UnclearValue("it names no currency")
     return None
 
 
 @lru_cache(maxsize=65536)
 def read_amount(text: str, currency: str | None, country: str | None) -> float | None:
     """None for zero, which shops write for "no price"."""
-    if PLAIN_AMOUNT.fullmatch(text):
+    if PLAIN_AMOUNT.fullmatch(text := normalize("NFKC", text)):
         return float(text) or None
     decimal_sign = None
     if found := THREE_DECIMALS.fullmatch(text):

@@ -13,6 +13,9 @@ class ProductError(Exception):
         self.code = code
         self.message = message
 
+    def __reduce__(self) -> tuple[type, tuple[str, str]]:
+        return ProductError, (self.code, self.message)
+
     @classmethod
     def unexpected(cls, error: Exception) -> "ProductError":
         return cls("internal_error", f"{type(error).__name__}: {error}"[:300])

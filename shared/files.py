@@ -1,9 +1,10 @@
 """Writing a file so that readers see all of it or none."""
 
+import hashlib
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,3 +21,22 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def cached_bytes(path: Path, make: Callable[[], bytes]) -> bytes:
+    """What `make` gave before, unless the file fails its checksum. One process makes it."""
+    from filelock import FileLock
+
+    def stored() -> bytes | None:
+        with suppress(FileNotFoundError), open(path, "rb") as file:
+            checksum, content = file.read(32), file.read()
+            return content if hashlib.sha256(content).digest() == checksum else None
+        return None
+
+    if (content := stored()) is None:
+        with FileLock(f"{path}.lock"):
+            if (content := stored()) is None:
+                content = make()
+                with atomic_write(path) as file:
+                    file.writelines([hashlib.sha256(content).digest(), content])
+    return content

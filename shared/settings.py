@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -33,6 +33,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_image_bytes: Annotated[int, Meta(gt=0)] = 64_000_000
     threads: Annotated[int, Meta(ge=1, le=512)] = field(default_factory=usable_cores)
     cache: str = field(default_factory=lambda: str(user_cache_path("hangtag")))
+    backend: Literal["auto", "tensorrt", "cuda", "cpu"] = "auto"
+    gpu_batch: Annotated[int, Meta(ge=1, le=1024)] = 64
     proxy: str | None = None
     hosts: str | None = None
     user_agent: Annotated[str, Meta(pattern=r"\A[ -~]+\Z")] | None = None

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from hangtag.engines import nvidia
 from hangtag.engines.loading import load_engines
 from hangtag.shared.settings import Settings
 from tests.fleet import Fleet
@@ -19,6 +20,7 @@ os.environ.update(
     AWS_ACCESS_KEY_ID="dummy-key",
     AWS_SECRET_ACCESS_KEY="dummy-secret",
     AWS_EC2_METADATA_DISABLED="true",
+    HANGTAG_BACKEND="cpu" if nvidia.gpus() else "auto",
     HF_HUB_DISABLE_TELEMETRY="1",
 )
 

@@ -143,6 +143,8 @@ def test_what_is_ambiguous_is_left_empty_with_one_message(caplog):
         ("NT$ 2,490", None, 2490, "TWD"),
         ("Rs. 1,299", "IN", 1299, "INR"),
         ("2,999 руб.", None, 2999, "RUB"),
+        ("3.5E+01", None, 35, None),
+        ("７．９９ ＥＵＲ", None, 7.99, "EUR"),
         ("0.00", None, None, None),
     ],
 )

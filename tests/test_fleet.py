@@ -44,7 +44,7 @@ def test_records_equal_those_of_run(fleet, engines):
     assert comparable(fleet.records()) == comparable(json_lines("run", feed, *options))
 
     assert gpu.metric("hangtag_products_total", stage="gpu", outcome="ok") == 7
-    assert gpu.metric("hangtag_models_info", backend="openvino") == 1
+    assert gpu.metric("hangtag_models_info", backend="cpu") == 1
     assert gpu.metric("hangtag_batch_products_sum", step="engines") == 8
     wait_for(lambda: cpu.metric("hangtag_latency_seconds_count") == 8)
 

@@ -3,9 +3,10 @@
 import os
 import stat
 import threading
+from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, TypeVar
 
 from hangtag.shared.addresses import AddressGuard
 from hangtag.shared.errors import HangtagError, Postponed, ProductError
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from hangtag.shared.http import HttpClient, Pacer
 
 Download = Future[IO[bytes]]
+Read = TypeVar("Read")
 
 
 class Downloader:
@@ -84,14 +86,18 @@ class Downloader:
             raise ProductError("unreadable", str(error.strerror)) from None
 
 
-def picture_of(download: Download) -> Picture | ProductError:
-    """Decodes a finished download."""
+def attempt(source: Download | IO[bytes], read: Callable[[IO[bytes]], Read]) -> Read | ProductError:
+    """What `read` makes of a file or a finished download, or why there is nothing."""
     try:
-        with download.result() as file:
-            return decode(file)
+        with source.result() if isinstance(source, Future) else source as file:
+            return read(file)
     except ProductError as error:
         return error
     except CancelledError:
         return Postponed(0)
     except Exception as error:
         return ProductError.unexpected(error)
+
+
+def picture_of(download: Download) -> Picture | ProductError:
+    return attempt(download, decode)

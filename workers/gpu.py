@@ -4,12 +4,17 @@ import logging
 import threading
 import time
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from concurrent import futures
 
 import msgspec
 import numpy as np
+from prometheus_client import REGISTRY, Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
-from hangtag.engines import models
+from hangtag.engines import models, nvidia
+from hangtag.engines.dispatch import EngineFailure
 from hangtag.engines.loading import load_engines
 from hangtag.shared import metrics
 from hangtag.shared.errors import Postponed, ProductError, TransientError
@@ -37,9 +42,21 @@ DOWNLOAD_GRACE_SECONDS = 3
 decode_product = msgspec.json.Decoder(Product).decode
 
 
+class GpuCollector(Collector):
+    def collect(self) -> Iterator[Metric]:
+        names = "utilization_ratio", "memory_used_bytes", "memory_total_bytes"
+        gauges = [
+            GaugeMetricFamily(f"hangtag_gpu_{n}", "From NVML.", labels=["gpu"]) for n in names
+        ]
+        for number, gpu in enumerate(nvidia.gpus()):
+            for gauge, value in zip(gauges, nvidia.use_of(gpu) or (), strict=False):
+                gauge.add_metric([str(number)], value)
+        yield from gauges
+
+
 class GpuStage:
     def __init__(self, settings: Settings, leases: Leases, health: Health) -> None:
-        self.settings, self.leases = settings, leases
+        self.settings, self.leases, self.health = settings, leases, health
         self.slots = max(3, settings.threads)
         pacer = FleetPacer(leases.ledger, HostRules(settings))
         self.downloader = Downloader(settings, pacer, confined=True)
@@ -52,6 +69,8 @@ class GpuStage:
             "classifier": models.classifier_version(),
         }
         metrics.MODELS.info({"backend": engines.backend, **self.versions})
+        log.info("models loaded", extra={"fields": {"backend": engines.backend, **self.versions}})
+        REGISTRY.register(GpuCollector())
         self.executor = futures.ThreadPoolExecutor(MAX_BATCHES)
         self.open_downloads: dict[Download, str] = {}
         self.claiming = threading.Lock()
@@ -113,6 +132,8 @@ class GpuStage:
     def _work(self, batch: Batch, products: list[Product], downloads: list[Download]) -> None:
         try:
             self._hand_on(batch, products, self._see(batch, downloads))
+        except EngineFailure as failure:
+            self.health.failure = str(failure)
         except Exception:
             log.exception("dropped a batch", extra={"fields": {"job": batch.job}})
             self.leases.drop(batch)

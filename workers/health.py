@@ -20,6 +20,7 @@ class Health:
     def __init__(self, stage: str, stall_seconds: float) -> None:
         self.stage, self.stall_seconds = stage, stall_seconds
         self.ready = False
+        self.failure: str | None = None  # set when the worker can do no more
         self.running: dict[object, tuple[str, float]] = {}
         self.ticket_due: float | None = None  # since when a free slot has had a ticket waiting
 

@@ -9,6 +9,7 @@ from queue import Empty, SimpleQueue
 import cv2
 
 from hangtag.engines.loading import Engines
+from hangtag.workers.companions import Companion
 from hangtag.workers.downloads import Download, picture_of
 from hangtag.workers.vision import Seen, see
 
@@ -25,7 +26,12 @@ class VisionPool:
         self.engines, self.watch = engines, watch
         self.ready: SimpleQueue[tuple[Download, bool, Future[Seen]] | None] = SimpleQueue()
         self.closing = False
-        self.threads = [threading.Thread(target=self._work, daemon=True) for _ in range(threads)]
+        on_gpu = engines.backend in ("tensorrt", "cuda")
+        self.companions = [Companion(engines.networks) for _ in range(threads * on_gpu)]
+        self.threads = [
+            threading.Thread(target=self._work, args=[companion], daemon=True)
+            for companion in self.companions or [None] * threads
+        ]
         for thread in self.threads:
             thread.start()
 
@@ -39,7 +45,12 @@ class VisionPool:
     def hungry(self) -> bool:
         return self.ready.qsize() < BATCH * len(self.threads)
 
-    def look(self, downloads: list[Download], masks: list[bool]) -> list[Seen]:
+    def look(
+        self, downloads: list[Download], masks: list[bool], companion: Companion | None = None
+    ) -> list[Seen]:
+        if companion:
+            with self.watch("engines", len(downloads)):
+                return companion.look(downloads, masks)
         with self.watch("decode", len(downloads)):
             pictures = [picture_of(download) for download in downloads]
         with self.watch("engines", len(downloads)):
@@ -52,8 +63,10 @@ class VisionPool:
             self.ready.put(None)
         for thread in self.threads:
             thread.join()
+        for companion in self.companions:
+            companion.close()
 
-    def _work(self) -> None:
+    def _work(self, companion: Companion | None) -> None:
         while not self.closing and (first := self.ready.get()):
             batch = [first]
             # A short queue is shared out, so that no core idles while another has a full batch.
@@ -62,5 +75,11 @@ class VisionPool:
                 while len(batch) < size and (more := self.ready.get_nowait()):
                     batch.append(more)
             downloads, masks, futures = map(list, zip(*batch, strict=True))
-            for future, seen in zip(futures, self.look(downloads, masks), strict=True):
-                future.set_result(seen)
+            try:
+                outcomes = self.look(downloads, masks, companion)
+            except Exception as failure:
+                for future in futures:
+                    future.set_exception(failure)
+            else:
+                for future, seen in zip(futures, outcomes, strict=True):
+                    future.set_result(seen)

@@ -73,6 +73,9 @@ class Worker:
     def _keep_house(self) -> None:
         reachable = True
         while True:
+            if self.health.failure:
+                log.critical("exiting: the GPU has failed: %s", self.health.failure)
+                os._exit(STALLED)
             if step := self.health.stalled_step():
                 # A thread cannot be stopped, and while this one lives the leases would too.
                 log.critical("exiting: a step has stalled", extra={"fields": {"step": step}})

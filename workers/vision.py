@@ -8,6 +8,7 @@ import numpy as np
 from pycocotools import mask as run_lengths
 
 from hangtag.engines.classifier import Named
+from hangtag.engines.dispatch import EngineFailure
 from hangtag.engines.loading import Engines
 from hangtag.engines.regions import cut
 from hangtag.shared.errors import ProductError
@@ -64,6 +65,8 @@ def see(
             else picture
             for picture, with_mask in zip(pictures, masks, strict=True)
         ]
+    except EngineFailure:
+        raise
     except Exception as error:
         if len(pictures) == 1:
             return [ProductError.unexpected(error)]

@@ -8,6 +8,7 @@ import sys
 import click
 
 from hangtag.cli.classify import classify, classify_fit
+from hangtag.cli.engines import engines
 from hangtag.cli.enqueue import enqueue
 from hangtag.cli.jobs import cancel, retry, status
 from hangtag.cli.price import price
@@ -36,6 +37,7 @@ for command in (
     price,
     classify,
     classify_fit,
+    engines,
 ):
     hangtag.add_command(command)
 

@@ -63,3 +63,8 @@ book_option = click.option(
 )
 masks_option = click.option("--masks", is_flag=True, default=None, help="Add each garment's mask.")
 colors_option = click.option("--colors", metavar="K", help="K-means clusters.  [default: 5]")
+backend_option = click.option(
+    "--backend",
+    type=click.Choice(["auto", "tensorrt", "cuda", "cpu"]),
+    help="What runs the models.  [default: auto, the best that works]",
+)

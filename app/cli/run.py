@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hangtag.cli.options import book_option, colors_option, feed_options, masks_option
+from hangtag.cli.options import (
+    backend_option,
+    book_option,
+    colors_option,
+    feed_options,
+    masks_option,
+)
 from hangtag.cli.output import counted, skipped_text
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import LOCAL_JOB, Settings
@@ -35,6 +41,7 @@ ROWS_BESIDE_STORED_RESULTS = 40
 @masks_option
 @book_option
 @colors_option
+@backend_option
 @click.option("--threads", metavar="N", help="Cores to use.  [default: all]")
 @feed_options
 def run(
@@ -82,9 +89,10 @@ def run(
             bar.stop()
         if statuses:
             log.info(
-                "%s in %.1f s%s%s%s",
+                "%s in %.1f s on %s%s%s%s",
                 counted(statuses),
                 time.monotonic() - started,
+                local.backend,
                 f"; failures: {counted(causes)}" if causes else "",
                 skipped_text(local.skipped + reading.skipped),
                 f"; stored in {settings.results}" if settings.results else "",

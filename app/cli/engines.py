@@ -1,0 +1,68 @@
+"""`hangtag engines build` and `engines check`."""
+
+import logging
+from typing import Any
+
+import click
+
+from hangtag.cli.options import backend_option
+from hangtag.cli.output import print_table
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.settings import Settings
+
+log = logging.getLogger(__name__)
+
+CPU_BATCHES = [1, 8]
+GPU_CALLERS = 4
+
+
+@click.group()
+def engines() -> None:
+    """Prepare and check the back ends that run the models."""
+
+
+@engines.command()
+@backend_option
+@click.option("--for-gpu", is_flag=True, help="Also prepare the fp16 graphs where there is no GPU.")
+def build(for_gpu: bool, **flags: Any) -> None:
+    """Fetch the weights and build the engines, so that later starts need no network."""
+    from hangtag.engines.graphs import graphs
+    from hangtag.engines.loading import load_engines
+
+    settings = Settings.load(**flags)
+    for graph in graphs(settings.cache_folder) if for_gpu else ():
+        graph.half()
+        graph.reference()
+    loaded = load_engines(settings)
+    loaded.close()
+    log.info("the %s back end is ready in %s", loaded.backend, settings.cache)
+
+
+@engines.command()
+def check() -> None:
+    """Show each back end's agreement with float32 and its speed, or why it is unavailable."""
+    from hangtag.engines.graphs import graphs
+    from hangtag.engines.loading import BACKENDS, Unusable, load_backend
+    from hangtag.engines.timing import images_per_second
+
+    settings, rows = Settings.load(), []
+    both = graphs(settings.cache_folder)
+    for backend in BACKENDS:
+        try:
+            loaded = load_backend(backend, settings)
+        except HangtagError as error:
+            rows.append(
+                [backend, f"unavailable: {error.reason if isinstance(error, Unusable) else error}"]
+            )
+            continue
+        cosines = (g.agreement(network) for g, network in zip(both, loaded.networks, strict=True))
+        sizes, callers = CPU_BATCHES, settings.threads
+        if backend != "cpu":
+            sizes, callers = sorted({1, 8, 32, settings.gpu_batch}), GPU_CALLERS
+        speeds = [
+            f"{images_per_second(both, loaded.networks, n, callers):,.0f} at {n}" for n in sizes
+        ]
+        agreement = "segmenter {:.4f}, classifier {:.4f}".format(*cosines)
+        rows.append([backend, f"{agreement}; {', '.join(speeds)}"])
+        loaded.close()
+    print_table(["Back end", "Cosine with float32; images/s through both, by batch size"], [], rows)

@@ -1,0 +1,52 @@
+"""The fp16 graphs beside float32 on real photos, both run on the CPU."""
+
+from itertools import islice
+
+import click
+import numpy as np
+
+from benchmarks.backends import onnx_runtime
+from benchmarks.measure import photos_option
+from hangtag.engines.classifier import Classifier, ranked
+from hangtag.engines.cpu import CpuNetwork
+from hangtag.engines.graphs import graphs
+from hangtag.engines.loading import Engines
+from hangtag.engines.segmenter import Segmenter
+from hangtag.producer.inputs import images_under
+from hangtag.shared.images import decode
+from hangtag.shared.settings import Settings
+
+
+def first_garment(engines: Engines, pixels: np.ndarray) -> tuple[str | None, np.ndarray]:
+    (outfit,) = engines.segmenter([pixels])
+    (named,) = engines.classifier([pixels], [outfit])
+    region = named[0].region if named else outfit[0]
+    return ranked(named[0].probabilities)[0][0] if named else None, region.mask(256, 256) > 0
+
+
+@click.command()
+@photos_option
+@click.option("--count", default=200, show_default=True)
+def main(photos: str, count: int) -> None:
+    both, paths = graphs(Settings.load().cache_folder), list(images_under(photos))
+    exact, half = (
+        Engines(Segmenter(segmenter), Classifier(tower))
+        for segmenter, tower in (
+            [CpuNetwork(graph.exact(), 1, exact=True) for graph in both],
+            [onnx_runtime(graph.half()) for graph in both],
+        )
+    )
+    same, overlaps = [], []
+    for path in islice(paths[:: max(1, len(paths) // count)], count):
+        with open(path, "rb") as file:
+            pixels = decode(file).pixels
+        (name, mask), (half_name, half_mask) = (first_garment(e, pixels) for e in (exact, half))
+        same.append(name == half_name)
+        overlaps.append((mask & half_mask).sum() / max((mask | half_mask).sum(), 1))
+    print(
+        f"{len(same)} photos: same subclass {np.mean(same):.1%}, mask IoU {np.mean(overlaps):.4f}"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""Processes that decode photos and work on masks, while the networks stay in the main one.
+
+Beside a GPU that work is the limit, and Python's lock would keep threads to a core or two.
+"""
+
+import io
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from functools import partial
+from multiprocessing.connection import Connection, Pipe
+from typing import Any
+
+import cv2
+import numpy as np
+
+from hangtag.engines.classifier import Classifier
+from hangtag.engines.cpu import Network
+from hangtag.engines.dispatch import EngineFailure
+from hangtag.engines.loading import Engines
+from hangtag.engines.segmenter import Segmenter
+from hangtag.shared.errors import ProductError
+from hangtag.shared.images import decode
+from hangtag.workers.downloads import Download, attempt
+from hangtag.workers.vision import Seen, see
+
+
+class Companion:
+    """Belongs to one thread."""
+
+    def __init__(self, networks: Sequence[Network]) -> None:
+        self.networks = networks
+        self._start()
+
+    def _start(self) -> None:
+        # Not through multiprocessing, which would run the caller's own script again.
+        self.pipe, theirs = Pipe()
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,  # Ctrl-C is for the main process to handle
+            )
+
+    def look(self, downloads: Sequence[Download], masks: Sequence[bool]) -> list[Seen]:
+        contents = [attempt(download, lambda file: file.read()) for download in downloads]
+        readable = [(c, m) for c, m in zip(contents, masks, strict=True) if isinstance(c, bytes)]
+        seen = iter(self._see(readable) if readable else [])
+        return [next(seen) if isinstance(content, bytes) else content for content in contents]
+
+    def _see(self, photos: list[tuple[bytes, bool]], tries: int = 2) -> list[Seen]:
+        try:
+            self.pipe.send(photos)
+            while isinstance(message := self.pipe.recv(), tuple):
+                self.pipe.send(self.networks[message[0]](*message[1]))
+            return list(message)
+        except (EOFError, ConnectionError):
+            self.close()
+            if (status := self.process.returncode) > 0:  # no signal: it cannot run at all
+                raise EngineFailure(f"a decoding process ended with status {status}") from None
+            self._start()
+        if len(photos) == 1 and tries == 1:
+            return [ProductError("worker_crashed", "decoding this photo kills its process")]
+        return [seen for photo in photos for seen in self._see([photo], tries=1)]
+
+    def close(self) -> None:
+        self.pipe.close()
+        self.process.wait()
+
+
+def serve(pipe: "Connection[Any, Any]") -> None:
+    def network(number: int, *inputs: np.ndarray) -> np.ndarray:
+        pipe.send((number, inputs))
+        return np.asarray(pipe.recv())
+
+    cv2.setNumThreads(1)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it ends when its pipe does
+    engines = Engines(Segmenter(partial(network, 0)), Classifier(partial(network, 1)))
+    while True:
+        contents, masks = zip(*pipe.recv(), strict=True)
+        pictures = [attempt(io.BytesIO(content), decode) for content in contents]
+        pipe.send(see(engines, pictures, masks))
+
+
+if __name__ == "__main__":
+    try:
+        serve(Connection(int(sys.argv[1])))
+    except (EOFError, ConnectionError):
+        sys.exit()

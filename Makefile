@@ -14,17 +14,20 @@ fleet: .venv/with-base programs
 test: .venv/with-test programs
 	$(BIN)/pytest
 
-lint: .venv/with-test,lint,train,bench
+lint: .venv/with-test,lint,train,ci
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/with-test,train,bench programs
+bench: .venv/with-test,train
+	@.ci/programs --all
 	$(BIN)/python -m benchmarks.pipeline
 	$(BIN)/python -m benchmarks.backends
 	$(BIN)/python -m benchmarks.fleet
 	$(BIN)/python -m benchmarks.pricing
+	$(BIN)/python -m benchmarks.half
+	$(BIN)/python -m benchmarks.autoscale
 
 faults: .venv/with-test programs
 	$(BIN)/python -m tests.faults

@@ -1,27 +1,15 @@
 """OpenVINO beside ONNX Runtime, on one thread, for the two networks that hangtag runs."""
 
-import os
 import time
 
 import numpy as np
 
 from hangtag.engines import models
-from hangtag.engines.cpu import CpuNetwork, Network
+from hangtag.engines.cpu import CpuNetwork, Network, onnx_runtime
 from hangtag.engines.parts import SEGMENTER_SIDE, TOWER_GRID, TOWER_REGIONS, TOWER_SIDE
 from hangtag.shared.settings import Settings
 
 BATCH, ROUNDS = 8, 10
-
-
-def onnx_runtime(model: os.PathLike | bytes) -> Network:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    names = [value.name for value in session.get_inputs()]
-    return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
 
 
 def milliseconds(network: Network, inputs: list[np.ndarray]) -> float:

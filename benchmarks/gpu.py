@@ -17,6 +17,7 @@ from hangtag.engines.loading import device_for
 from hangtag.engines.siglip_graph import PATCH, WIDTH, TowerWriter
 from hangtag.engines.timing import images_per_second
 from hangtag.shared.errors import HangtagError
+from hangtag.shared.settings import Settings
 
 SHAPES = {
     "patch_embedding.weight": (WIDTH, 3, PATCH, PATCH),
@@ -98,7 +99,9 @@ if __name__ == "__main__":
         both = offline_graphs(Path(folder))
         for backend in ("cuda", "tensorrt"):
             try:
-                gpu = Dispatcher(device_for(backend), both, 128)  # refuses wrong outputs
+                gpu = Dispatcher(
+                    device_for(backend, Settings.load(cache=folder)), both, 128
+                )  # refuses wrong outputs
             except HangtagError as error:
                 print(f"{backend}: not run ({error})")
                 continue

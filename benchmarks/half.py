@@ -5,10 +5,9 @@ from itertools import islice
 import click
 import numpy as np
 
-from benchmarks.backends import onnx_runtime
 from benchmarks.measure import photos_option
 from hangtag.engines.classifier import Classifier, ranked
-from hangtag.engines.cpu import CpuNetwork
+from hangtag.engines.cpu import CpuNetwork, onnx_runtime
 from hangtag.engines.graphs import graphs
 from hangtag.engines.loading import Engines
 from hangtag.engines.segmenter import Segmenter

@@ -1,5 +1,6 @@
-"""The CPU back end: OpenVINO, with one core to each calling thread."""
+"""The CPU back end: OpenVINO and ONNX Runtime, with one core to each calling thread."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -29,10 +30,35 @@ def runtime() -> Any:
     return openvino.Core()
 
 
+def has_bfloat16() -> bool:
+    return "BF16" in runtime().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def onnx_runtime(model: Path | bytes) -> Network:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # it is read on import
+    import onnxruntime
+    from onnxruntime.capi import onnxruntime_pybind11_state as errors
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    try:
+        session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    except (errors.InvalidProtobuf, errors.InvalidArgument, errors.Fail) as error:
+        raise DamagedModel from error
+    names = [value.name for value in session.get_inputs()]
+    return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
+
+
+def int8_network(model: Path, threads: int) -> Network:
+    """OpenVINO's int8 is the quicker on recent x86 CPUs, and far the slower with AVX2 alone."""
+    return CpuNetwork(model, threads) if has_bfloat16() else onnx_runtime(model)
+
+
 class CpuNetwork:
     def __init__(self, model: Path | bytes, threads: int, exact: bool = False) -> None:
         core = runtime()
-        bf16 = not exact and "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        bf16 = not exact and has_bfloat16()
         config = {
             "NUM_STREAMS": threads,
             "INFERENCE_NUM_THREADS": threads,

@@ -4,10 +4,11 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from hangtag.engines import models, nvidia
 from hangtag.engines.classifier import Classifier
-from hangtag.engines.cpu import CpuNetwork, DamagedModel, Network
+from hangtag.engines.cpu import CpuNetwork, DamagedModel, Network, int8_network
 from hangtag.engines.dispatch import Device, Dispatcher, EngineFailure
 from hangtag.engines.graphs import graphs
 from hangtag.engines.segmenter import Segmenter
@@ -37,23 +38,23 @@ class Unusable(HangtagError):
         self.reason = reason
 
 
-def load_tower(settings: Settings) -> CpuNetwork:
+def load_tower(settings: Settings) -> Network:
     path = models.int8_tower(settings.cache_folder)
     try:
-        return CpuNetwork(path, settings.threads)
+        return int8_network(path, settings.threads)
     except DamagedModel:
         path.unlink()
-        return CpuNetwork(models.int8_tower(settings.cache_folder), settings.threads)
+        return int8_network(models.int8_tower(settings.cache_folder), settings.threads)
 
 
-def device_for(backend: str) -> Device:
+def device_for(backend: str, settings: Settings) -> Device:
     if not nvidia.gpus():
         raise Unusable(backend, "no NVIDIA GPU or driver was found")
     try:
         if backend == "tensorrt":
             from hangtag.engines.tensorrt_device import TensorRtDevice
 
-            return TensorRtDevice()
+            return TensorRtDevice(Path(settings.engine_cache or settings.cache_folder / "tensorrt"))
         from hangtag.engines.torch_cuda import TorchDevice
 
         return TorchDevice()
@@ -71,7 +72,9 @@ def load_backend(backend: str, settings: Settings) -> Engines:
             ) from None
         return Engines(Segmenter(CpuNetwork(models.SEGMENTER, settings.threads)), Classifier(tower))
     try:
-        gpu = Dispatcher(device_for(backend), graphs(settings.cache_folder), settings.gpu_batch)
+        gpu = Dispatcher(
+            device_for(backend, settings), graphs(settings.cache_folder), settings.gpu_batch
+        )
     except EngineFailure as failure:
         raise Unusable(backend, str(failure)) from None
     return Engines(

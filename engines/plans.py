@@ -12,9 +12,9 @@ from hangtag.shared.records import digest
 Loaded = TypeVar("Loaded")
 
 
-def plan_path(graph: Graph, runtime_version: str, gpu: str, batch: int) -> Path:
+def plan_name(graph: Graph, runtime_version: str, gpu: str, batch: int) -> str:
     key = digest(graph.version, HALF_FORMAT, runtime_version, gpu, batch)
-    return graph.cache / "tensorrt" / f"{graph.name}-fp16-{key}.plan"
+    return f"{graph.name}-fp16-{key}.plan"
 
 
 def load_plan(path: Path, build: Callable[[], bytes], load: Callable[[bytes], Loaded]) -> Loaded:

@@ -2,6 +2,7 @@
 
 import logging
 from collections import deque
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import tensorrt as trt
 from hangtag.engines.cuda_buffers import Buffers, Context, OutOfMemory
 from hangtag.engines.dispatch import LANES, run_on
 from hangtag.engines.graphs import Graph
-from hangtag.engines.plans import load_plan, plan_path
+from hangtag.engines.plans import load_plan, plan_name
 from hangtag.shared.errors import HangtagError
 
 log = logging.getLogger(__name__)
@@ -63,7 +64,9 @@ class TensorRtLane:
 
 
 class TensorRtDevice:
-    context: Context | None = None
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.context: Context | None = None
 
     def start(self) -> None:
         if int(trt.__version__.partition(".")[0]) < 11:
@@ -99,7 +102,7 @@ class TensorRtDevice:
             return lanes
 
         assert self.context
-        path = plan_path(graph, trt.__version__, self.context.gpu, batch)
+        path = self.folder / plan_name(graph, trt.__version__, self.context.gpu, batch)
         return load_plan(path, lambda: self.build(graph, batch), load)
 
     def is_out_of_memory(self, error: Exception) -> bool:

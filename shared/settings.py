@@ -35,6 +35,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     cache: str = field(default_factory=lambda: str(user_cache_path("hangtag")))
     backend: Literal["auto", "tensorrt", "cuda", "cpu"] = "auto"
     gpu_batch: Annotated[int, Meta(ge=1, le=1024)] = 64
+    engine_cache: str | None = None
     proxy: str | None = None
     hosts: str | None = None
     user_agent: Annotated[str, Meta(pattern=r"\A[ -~]+\Z")] | None = None

@@ -7,6 +7,7 @@ from hangtag.engines import nvidia
 from hangtag.engines.loading import load_engines
 from hangtag.shared.settings import Settings
 from tests.fleet import Fleet
+from tests.helpers import skip_unless
 from tests.servers import Minio, Redis, program
 from tests.shop import Shop
 
@@ -44,8 +45,7 @@ def redis():
 
 @pytest.fixture
 def minio():
-    if not (program("minio") or os.environ.get("REQUIRE_PROGRAMS")):
-        pytest.skip("needs minio")
+    skip_unless(program("minio"), "minio")
     with Minio() as server:
         yield server
 

@@ -37,9 +37,17 @@ def encoded(image, kind, **options):
     return file
 
 
-def wait_for(condition, seconds=120):
+def wait_for(condition, seconds=120, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
+
+
+def skip_unless(present, what):
+    """In CI nothing is skipped for want of a program: the test goes on, and fails."""
+    if not (present or os.environ.get("REQUIRE_PROGRAMS")):
+        import pytest
+
+        pytest.skip(f"needs {what}")

@@ -19,7 +19,8 @@ from tests.helpers import wait_for
 
 
 def program(*names):
-    path = f"{os.environ['PATH']}{os.pathsep}{Path(sys.prefix, 'programs', 'bin')}"
+    ours = (str(Path(sys.prefix, folder)) for folder in ("bin", "programs/bin", "debian/usr/bin"))
+    path = os.pathsep.join([os.environ["PATH"], *ours])
     return next(filter(None, (shutil.which(name, path=path) for name in names)), None)
 
 

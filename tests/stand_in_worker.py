@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from hangtag.cli import main
+from hangtag.engines import nvidia
 from hangtag.engines.classifier import CLASSES, Named
 from hangtag.engines.loading import Engines
 from hangtag.engines.regions import WHOLE_PICTURE, Region
@@ -39,6 +40,8 @@ def appraise(product, seen, *others, real=cpu.appraise):
 
 
 if __name__ == "__main__":
-    gpu.load_engines = lambda settings: Engines(segmenter, classifier, "stand-in")
+    gpu.load_engines = lambda settings: Engines(segmenter, classifier, "cpu")
     cpu.appraise = appraise
+    if os.environ.get("PRETEND_GPU"):
+        nvidia.gpus, nvidia.use_of = lambda: [0], lambda gpu: nvidia.GpuUse(0.5, 1, 2)
     main()

@@ -2,7 +2,6 @@
 
 import ast
 import importlib.util
-import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,33 +15,25 @@ import pytest
 
 from hangtag.engines import loading, nvidia
 from hangtag.engines.classifier import ranked
-from hangtag.engines.cpu import CpuNetwork
+from hangtag.engines.cpu import CpuNetwork, onnx_runtime
 from hangtag.engines.dispatch import Dispatcher, EngineFailure
 from hangtag.engines.graphs import Graph, Tensor, graphs
-from hangtag.engines.plans import load_plan, plan_path
+from hangtag.engines.plans import load_plan, plan_name
 from hangtag.engines.segmenter import Segmenter
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.files import cached_bytes
 from hangtag.shared.settings import Settings
 from hangtag.workers.downloads import Downloader
 from hangtag.workers.pool import VisionPool
-from tests.helpers import IMAGES, hangtag
+from tests.helpers import IMAGES, hangtag, skip_unless
 
 without_gpu = pytest.mark.skipif(bool(nvidia.gpus()), reason="this machine has a GPU")
 SEGMENTER, TOWER = BOTH = graphs(Settings.load().cache_folder)
 DOUBLING = Graph("doubling", "1", (Tensor("x", (), int), Tensor("y", (), int)), bytes, Path())
 
 
-def needs(module):
-    if not (importlib.util.find_spec(module) or os.environ.get("REQUIRE_PROGRAMS")):
-        pytest.skip(f"needs {module}")
-
-
 @pytest.mark.parametrize("graph", BOTH, ids=lambda graph: graph.name)
 def test_half_graphs_are_standard_and_agree_with_float32_under_onnx_runtime(graph):
-    needs("onnxruntime")
-    from benchmarks.backends import onnx_runtime
-
     model = onnx.load_from_string(graph.half())
     onnx.checker.check_model(model, full_check=True)
     assert {node.domain for node in model.graph.node} == {""}
@@ -78,7 +69,7 @@ def test_an_engine_that_disagrees_is_refused(spoil):
 
 
 def test_every_tensorrt_name_is_in_its_bindings():
-    needs("tensorrt_bindings")
+    skip_unless(importlib.util.find_spec("tensorrt_bindings"), "the ci extra")
     folder = Path(importlib.util.find_spec("tensorrt_bindings").origin).parent
     source = Path(loading.__file__).with_name("tensorrt_device.py").read_text()
     theirs = {"trt", "builder", "parser", "config", "profile", "engine", "self.runtime"}
@@ -101,8 +92,8 @@ def test_a_plan_is_keyed_by_model_runtime_gpu_and_batch():
         "gpu": "L4",
         "batch": 8,
     }
-    paths = [plan_path(**usual | {name: value}) for name, value in changes.items()]
-    assert len({plan_path(**usual), plan_path(**usual), *paths}) == 5
+    paths = [plan_name(**usual | {name: value}) for name, value in changes.items()]
+    assert len({plan_name(**usual), plan_name(**usual), *paths}) == 5
 
 
 def test_a_plan_is_built_once_and_again_when_corrupt_or_stale(tmp_path):

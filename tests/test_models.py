@@ -8,7 +8,7 @@ import pytest
 
 from hangtag.engines import models
 from hangtag.engines.classifier import Classifier, ranked
-from hangtag.engines.cpu import CpuNetwork
+from hangtag.engines.cpu import CpuNetwork, onnx_runtime
 from hangtag.engines.loading import Engines, load_engines
 from hangtag.engines.segmenter import Segmenter
 from hangtag.shared.errors import HangtagError, ProductError
@@ -61,11 +61,11 @@ def test_a_picture_that_breaks_the_engines_fails_alone(engines, pictures):
     assert (len(first), second.code, len(third)) == (1, "internal_error", 1)
 
 
-def test_the_float32_path_of_cpus_without_bfloat16_finds_the_examples(engines, pictures):
+def test_the_path_of_cpus_without_bfloat16_finds_the_examples(engines, pictures):
     tower = models.int8_tower(Settings.load().cache_folder)
     plain = Engines(
         Segmenter(CpuNetwork(models.SEGMENTER, threads=1, exact=True)),
-        Classifier(CpuNetwork(tower, threads=1, exact=True)),
+        Classifier(onnx_runtime(tower)),
     )
     names = [path.stem for path in sorted(IMAGES.iterdir())]
     seen = dict(zip(names, see(plain, pictures, [False] * len(names)), strict=True))

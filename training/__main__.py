@@ -19,7 +19,7 @@ STAGES = ("outlines", "segmenter", "ranges", "prompts", "correction")
 @click.argument("photos", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("work", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--stage", "stages", multiple=True, type=click.Choice(STAGES), default=STAGES)
-@click.option("--steps", default=13_000, show_default=True, help="Batches for the segmenter.")
+@click.option("--steps", default=6000, show_default=True, help="Batches for the segmenter.")
 def main(photos: Path, work: Path, stages: tuple[str, ...], steps: int) -> None:
     """Rebuild engines/models from PHOTOS/street, home and studio, with checkpoints in WORK."""
     settings = Settings.load()

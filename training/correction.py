@@ -3,6 +3,8 @@
 import random
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from tqdm import tqdm
 from hangtag.engines.classifier import CLASSES, GROUPS, SAME_GROUP
 from hangtag.engines.loading import Engines
 from hangtag.engines.regions import Region
+from hangtag.shared.settings import usable_cores
 from hangtag.shared.taxonomy import ZONE_OF
 from hangtag.training.photos import Photo, read_legend, read_photos
 from hangtag.training.samples import read_pixels
@@ -74,15 +77,20 @@ def fit(embeddings: np.ndarray, logits: np.ndarray, right: np.ndarray) -> np.nda
 
 
 def write_correction(engines: Engines, folders: list[Path], head: Path) -> None:
+    def examples_in(folder: Path, photo: Photo) -> list[tuple[np.ndarray, ...]]:
+        pixels = read_pixels(photo)
+        (garments,) = engines.segmenter([pixels])
+        (embeddings,) = engines.classifier.embed([pixels], [garments])
+        logits = engines.classifier.prompted(embeddings, garments)
+        known = answers(folder, photo, garments)
+        return [(embeddings[index + 1], logits[index + 1], right) for index, right in known]
+
     examples = []
-    for folder in folders:
-        for photo in tqdm(chosen_photos(folder), desc=folder.name, unit="photo"):
-            pixels = read_pixels(photo)
-            (garments,) = engines.segmenter([pixels])
-            (embeddings,) = engines.classifier.embed([pixels], [garments])
-            logits = engines.classifier.prompted(embeddings, garments)
-            for index, right in answers(folder, photo, garments):
-                examples.append((embeddings[index + 1], logits[index + 1], right))
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        for folder in folders:
+            found = pool.map(partial(examples_in, folder), photos := chosen_photos(folder))
+            for some in tqdm(found, desc=folder.name, total=len(photos), unit="photo"):
+                examples += some
     correction = fit(*(np.array(column) for column in zip(*examples, strict=True)))
     arrays = dict(np.load(head), correction=correction.astype(np.float16))
     np.savez(head, allow_pickle=False, **arrays)

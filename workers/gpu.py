@@ -1,6 +1,7 @@
 """The fleet's first stage: products from Redis, through downloads and engines, to parcels."""
 
 import logging
+import os
 import threading
 import time
 from collections import Counter, defaultdict
@@ -68,7 +69,9 @@ class GpuStage:
             "segmenter": models.segmenter_version(),
             "classifier": models.classifier_version(),
         }
-        metrics.MODELS.info({"backend": engines.backend, **self.versions})
+        # NVIDIA's images and its device plugin set this, even where the driver turns out broken.
+        expected = str(bool(nvidia.gpus() or os.environ.get("NVIDIA_VISIBLE_DEVICES"))).lower()
+        metrics.MODELS.info({"backend": engines.backend, "gpu_expected": expected, **self.versions})
         log.info("models loaded", extra={"fields": {"backend": engines.backend, **self.versions}})
         REGISTRY.register(GpuCollector())
         self.executor = futures.ThreadPoolExecutor(MAX_BATCHES)

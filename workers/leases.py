@@ -5,10 +5,12 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import get_args
 
 from hangtag.shared import metrics
 from hangtag.shared.errors import ProductError
 from hangtag.shared.ledger import Batch, Ledger, Part, Stage, Unavailable
+from hangtag.shared.records import Status
 from hangtag.shared.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -34,6 +36,10 @@ class Leases:
         self.renewed = 0.0
         self.out_of_time = threading.Event()  # set when a stopping worker can wait no longer
         self.one_at_a_time = threading.Lock()
+        # A rate misses the first count of a series that did not start at zero.
+        metrics.REDELIVERIES.labels(stage)
+        for outcome in get_args(Status):
+            metrics.PRODUCTS.labels(stage, outcome)
         metrics.IN_FLIGHT.labels(stage).set_function(
             lambda: sum(len(batch.lines) for batch in list(self.held.values()))
         )

@@ -14,7 +14,7 @@ from hangtag.cli.jobs import cancel, retry, status
 from hangtag.cli.price import price
 from hangtag.cli.results import results
 from hangtag.cli.run import run
-from hangtag.cli.worker import worker
+from hangtag.cli.worker import exporter, worker
 from hangtag.shared.errors import HangtagError
 
 INTERRUPTED = 130
@@ -31,6 +31,7 @@ for command in (
     results,
     enqueue,
     worker,
+    exporter,
     status,
     retry,
     cancel,

@@ -1,5 +1,7 @@
 """`hangtag worker`."""
 
+import threading
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -31,3 +33,22 @@ def worker(stage: "Stage", **flags: Any) -> None:
     settings = Settings.load(**flags)
     log_as_json()
     Worker(stage, settings).run()
+
+
+@click.command()
+@click.option("--metrics-port", metavar="N", help="[default: 9100]")
+def exporter(**flags: Any) -> None:
+    """Serve the queues' metrics, which workers cannot once they are scaled to zero."""
+    from prometheus_client import REGISTRY
+
+    from hangtag.shared.ledger import Ledger
+    from hangtag.shared.metrics import QueueCollector
+    from hangtag.workers.health import Health
+
+    settings = Settings.load(**flags)
+    REGISTRY.register(QueueCollector(Ledger(settings.redis_url)))
+    health = Health("exporter", settings.stall_seconds)
+    health.ready = True
+    health.serve(settings.metrics_host, settings.metrics_port or 9100)
+    with suppress(KeyboardInterrupt):
+        threading.Event().wait()

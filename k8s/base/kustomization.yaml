@@ -1,0 +1,16 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - namespace.yaml
+  - workers.yaml
+  - exporter.yaml
+  - enqueue.yaml
+  - scaling.yaml
+  - network.yaml
+  - ../monitoring
+components:
+  - ../restricted
+patches:
+  - path: connection.yaml
+    target:
+      kind: Deployment

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -14,7 +13,7 @@ from hangtag.pricing.text import CHUNK, LEXICON, label_of, labels_of
 from hangtag.pricing.words import title_words, words_of
 from hangtag.producer.cells import text_of
 from hangtag.producer.columns import simplified
-from hangtag.producer.feeds import Feed, Reading
+from hangtag.producer.feeds import Feed, Reading, opener
 from hangtag.producer.inputs import Input, read_inputs
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import Product
@@ -76,7 +75,7 @@ def label_in(row: Mapping[str, Any]) -> Label | None:
 def read_labelled(names: Iterable[str], reading: Reading) -> tuple[list[list[str]], list[Label]]:
     texts, labels = [], []
     for name in names:
-        feed = Feed(name, os.getcwd(), reading, partial(open, name, "rb"))
+        feed = Feed(name, os.getcwd(), reading, opener(name))
         for product, row in feed.with_rows():
             if (label := label_in(row)) and (words := words_for_learning(product)):
                 texts.append(words)

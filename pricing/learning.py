@@ -112,7 +112,7 @@ def learn(
     _, zones = np.unique([label.zone for label in labels], return_inverse=True)
     tasks, zone_labels = [(x, zones, np.arange(len(attributes)))], []
     for zone in range(zones.max() + 1):
-        rows = np.flatnonzero(zones == zone)
+        rows = np.flatnonzero(zones == zone).tolist()
         zone_labels.append(sorted({labels[row] for row in rows}))
         number = {label: index for index, label in enumerate(zone_labels[-1])}
         y = np.array([number[labels[row]] for row in rows])

@@ -37,7 +37,7 @@ def folds_of(by_id: Sequence[int], by_title: Sequence[int]) -> np.ndarray:
     size = len(ids)
     links = sparse.coo_array((np.ones(size, bool), (ids, size + titles)), (2 * size, 2 * size))
     products = connected_components(links, directed=False)[1][ids]
-    return np.random.default_rng(0).permutation(2 * size)[products] % FOLDS
+    return np.asarray(np.random.default_rng(0).permutation(2 * size)[products] % FOLDS)
 
 
 def checksum(*parts: object) -> int:

@@ -59,6 +59,10 @@ class Reading:
             raise HangtagError(f"--base takes a folder or an http(s) URL, not {self.base!r}")
 
 
+def opener(path: str | os.PathLike[str]) -> Opener:
+    return lambda: open(path, "rb")
+
+
 def stored_product(row: Mapping[str, Any]) -> StoredProduct | str:
     try:
         record = msgspec.json.decode(msgspec.json.encode(row, enc_hook=float), type=Record)

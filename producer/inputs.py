@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from hangtag.producer.feeds import Feed, Reading
+from hangtag.producer.feeds import Feed, Reading, opener
 from hangtag.shared.errors import HangtagError, ProductError
 from hangtag.shared.locations import is_web, scheme_of
 from hangtag.shared.records import Product
@@ -75,7 +75,7 @@ def remote_feed(url: str, reading: Reading, settings: Settings) -> Iterator[Prod
                 shutil.copyfileobj(body, file)
         except ProductError as error:
             raise HangtagError(f"{name}: {error}") from None
-        yield from Feed(name, url, reading, lambda: open(copy, "rb"))  # noqa: SIM115
+        yield from Feed(name, url, reading, opener(copy))
 
 
 def s3_feed(location: str, base: str, reading: Reading) -> Iterator[Product]:
@@ -84,7 +84,7 @@ def s3_feed(location: str, base: str, reading: Reading) -> Iterator[Product]:
     parent, _, name = location.rpartition("/")
     with tempfile.TemporaryDirectory() as folder:
         Bucket(parent).download(name, copy := Path(folder, "feed"))
-        yield from Feed(location, base, reading, lambda: open(copy, "rb"))  # noqa: SIM115
+        yield from Feed(location, base, reading, opener(copy))
 
 
 def single_product(item: Product | Mapping[str, Any], position: int, here: Feed) -> Product:
@@ -122,7 +122,7 @@ def read_input(item: Input, position: int, here: Feed, settings: Settings) -> It
     if is_image_file(Path(path)):
         return [photo(path)]
     base = os.path.dirname(path) if os.path.isfile(path) else here.base
-    return Feed(name, base, reading, lambda: open(path, "rb"))
+    return Feed(name, base, reading, opener(path))
 
 
 def read_inputs(inputs: Iterable[Input], reading: Reading, settings: Settings) -> Iterator[Product]:

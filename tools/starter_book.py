@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
 from hangtag.prices import FIT_NEEDS
@@ -10,7 +9,7 @@ from hangtag.pricing.book import STARTER
 from hangtag.pricing.fit import Fitter
 from hangtag.pricing.offers import gather
 from hangtag.pricing.words import brand_key
-from hangtag.producer.feeds import Feed, Reading
+from hangtag.producer.feeds import Feed, Reading, opener
 from hangtag.shared.records import Product
 
 MIN_PRODUCTS = 5  # a rarer word would give single offers away
@@ -38,7 +37,7 @@ SOURCES = {
 
 def offers_in(path: Path, defaults: dict[str, str]) -> Iterator[Product]:
     reading = Reading(FIT_NEEDS, defaults=defaults, base=str(path.parent))
-    feed = Feed(path.name, "", reading, partial(open, path, "rb"))
+    feed = Feed(path.name, "", reading, opener(path))
     for product, row in feed.with_rows():
         # That crawl wrote some prices in cents, and those have no comma.
         in_cents = "alcott" in path.name and "," not in feed.cells(row).get("price", "")

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext, suppress
+from itertools import repeat
 from queue import Empty, SimpleQueue
 
 import cv2
@@ -30,7 +31,7 @@ class VisionPool:
         self.companions = [Companion(engines.networks) for _ in range(threads * on_gpu)]
         self.threads = [
             threading.Thread(target=self._work, args=[companion], daemon=True)
-            for companion in self.companions or [None] * threads
+            for companion in (self.companions if on_gpu else repeat(None, threads))
         ]
         for thread in self.threads:
             thread.start()

@@ -106,4 +106,6 @@ def classify(
     from hangtag import categories
 
     check_exists(inputs)
-    return categories.classify(flattened(inputs), Reading(), os.fspath(model) if model else None, threshold)
+    return categories.classify(
+        flattened(inputs), Reading(), os.fspath(model) if model else None, threshold
+    )

@@ -17,7 +17,7 @@ from hangtag.shared.store import PartWriter, ResultStore, SeenKeys, check_job_na
 from hangtag.workers.appraisal import appraise, versions_of
 from hangtag.workers.downloads import Downloader
 from hangtag.workers.pool import BATCH, VisionPool
-from hangtag.workers.vision import Seen
+from hangtag.workers.vision import Seen, Wanted
 
 OPEN_DOWNLOADS = 128
 AHEAD = 4096  # how many records may wait for an earlier, slower one
@@ -121,10 +121,13 @@ class LocalRun:
             options = self.settings.options
             record = appraise(product, seen.result(), self.pricer, self.job, options, self.versions)
             if self.writer:
-                self.writer.add(record)
+                self.writer.add(record, getattr(seen.result(), "preview", None))
             self.finished.put((position, record))
 
         self.open_downloads.acquire()
         if not self.stopping.is_set():
             download = self.downloader.start(product.image_url)
-            self.pool.submit(download, self.settings.masks).add_done_callback(finish)
+            preview = self.writer is not None and position < self.settings.preview_limit
+            self.pool.submit(download, Wanted(self.settings.masks, preview)).add_done_callback(
+                finish
+            )

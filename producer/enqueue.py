@@ -136,6 +136,7 @@ class Enqueuer:
             keep=milliseconds(self.settings.keep_hours * 3600),
             max_queued=self.settings.max_queued if bounded else 2**50,
             batch_size=BATCH,
+            previews=self.settings.preview_limit,
             products=by_host,
         )
         return outcome, added

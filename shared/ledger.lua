@@ -121,7 +121,7 @@ local function add()
   if refused then return {refused, 0} end
   if number(state, 'gpu:queued') >= args.max_queued then return {'behind', 0} end
 
-  local added = 0
+  local total, added = number(state, 'total'), 0
   for host, products in pairs(args.products) do
     local lines = {}
     for index, product in ipairs(products) do
@@ -129,6 +129,8 @@ local function add()
       if #lines == args.batch_size or (index == #products and #lines > 0) then
         local batch = {stage = 'gpu', job = job, host = host, size = #lines, born = now}
         new_batch(batch, table.concat(lines, '\n'), 0, 0)
+        local previews = math.min(#lines, args.previews - total - added)
+        if previews > 0 then call('HSET', key('batch', batch.id), 'previews', previews) end
         added, lines = added + #lines, {}
       end
     end

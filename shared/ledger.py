@@ -57,6 +57,7 @@ class Batch:
     losses: int  # how often a worker vanished with it
     crashes: dict[int, int]  # by line, how often that was while the line was being worked on
     last_of_job: bool
+    previews: int  # how many of the first lines get one
 
 
 def key(*parts: str) -> str:
@@ -141,6 +142,7 @@ class Ledger:
             losses=int(fields.get("losses", 0)),
             crashes={int(n[8:]): int(v) for n, v in fields.items() if n.startswith("crashes:")},
             last_of_job=not coming,
+            previews=int(fields.get("previews", 0)),
         )
 
     def finish(self, batch: Batch, parts: Sequence[tuple[Part, Sequence[bytes]]]) -> bool:

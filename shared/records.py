@@ -99,6 +99,14 @@ class Factors(Struct, frozen=True, kw_only=True):
     look: float = 1.0
 
 
+class Preview(Struct, frozen=True):
+    """A thumbnail, with each garment's box and its outline as an SVG path over the thumbnail."""
+
+    jpeg: bytes
+    size: tuple[int, int]
+    outlines: list[tuple[tuple[int, int, int, int], str]]
+
+
 class Price(Struct, frozen=True, kw_only=True):
     amount: float
     low: float

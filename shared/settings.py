@@ -28,6 +28,9 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     book: str | None = None
     masks: bool = False
     colors: Annotated[int, Meta(ge=1, le=16)] = 5
+    previews: (
+        Annotated[str, Meta(pattern=r"\A(all|[0-9]{1,12})\Z")] | Annotated[int, Meta(ge=0)]
+    ) = 1000
     allow_hosts: str = ""
     download_seconds: Annotated[float, Meta(gt=0, le=3600)] = 30
     max_image_bytes: Annotated[int, Meta(gt=0)] = 64_000_000
@@ -76,6 +79,10 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def options(self) -> Options:
         return Options(masks=self.masks, colors=self.colors)
+
+    @property
+    def preview_limit(self) -> int:
+        return 2**50 if self.previews == "all" else int(self.previews)
 
     @property
     def cache_folder(self) -> Path:

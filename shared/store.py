@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from itertools import islice
 
@@ -16,16 +16,28 @@ import msgspec
 
 from hangtag.shared.blobs import open_blobs
 from hangtag.shared.errors import HangtagError
-from hangtag.shared.records import SCHEMA, Record
+from hangtag.shared.records import SCHEMA, Preview, Record
 
 log = logging.getLogger(__name__)
 
 PART = re.compile(r"(.*/)?part-[^/]*\.jsonl")
+PREVIEWS = "_previews/"  # Athena skips names that begin with an underscore
+PREVIEW_PART = re.compile(r".*/previews-[^/]*\.jsonl")
 PART_RECORDS = 1000
 PART_SECONDS = 5.0
 PARTS_AT_ONCE = 8
 
 decode_record = msgspec.json.Decoder(Record).decode
+
+
+Kept = tuple[Record, Preview | None]
+
+
+class StoredPreview(msgspec.Struct):
+    job: str
+    offer: str
+    preview: Preview
+    schema: int = SCHEMA
 
 
 class _Schema(msgspec.Struct):
@@ -92,16 +104,31 @@ class ResultStore:
         self.blobs = open_blobs(location)
         self.blobs.check(write)
 
-    def write(self, records: Sequence[Record]) -> None:
-        """One part for each job among `records`."""
-        now = datetime.now(UTC)
-        for job in dict.fromkeys(record.job for record in records):
-            name = f"part-{now:%H%M%S%f}-{secrets.token_hex(4)}.jsonl"
-            content = msgspec.json.Encoder().encode_lines([r for r in records if r.job == job])
-            self.blobs.put(f"job={job}/day={now:%Y-%m-%d}/{name}", content)
+    def write(self, kept: Sequence[Kept]) -> None:
+        """One part for each job among them, and one of its previews if it has any."""
+        now, encode = datetime.now(UTC), msgspec.json.Encoder().encode_lines
+        for job in dict.fromkeys(record.job for record, _ in kept):
+            ours = [(record, preview) for record, preview in kept if record.job == job]
+            folder, name = f"job={job}/day={now:%Y-%m-%d}", f"{now:%H%M%S%f}-{secrets.token_hex(4)}"
+            if previews := [StoredPreview(job, r.offer, preview) for r, preview in ours if preview]:
+                self.blobs.put(f"{PREVIEWS}{folder}/previews-{name}.jsonl", encode(previews))
+            self.blobs.put(f"{folder}/part-{name}.jsonl", encode([record for record, _ in ours]))
 
-    def parts(self, job: str | None) -> Iterator[tuple[str, bytes]]:
-        keys = filter(PART.fullmatch, self.blobs.keys(f"job={check_job_name(job)}/" if job else ""))
+    def previews(self, job: str | None = None) -> dict[str, Preview]:
+        """By job and offer, joined. One that cannot be read is only a picture, and is left out."""
+        found, decode = {}, msgspec.json.Decoder(StoredPreview).decode
+        for _, content in self.parts(job, PREVIEWS, PREVIEW_PART):
+            for line in content.splitlines():
+                with suppress(ValueError):
+                    stored = decode(line)
+                    found[stored.job + stored.offer] = stored.preview
+        return found
+
+    def parts(
+        self, job: str | None, under: str = "", named: re.Pattern[str] = PART
+    ) -> Iterator[tuple[str, bytes]]:
+        prefix = under + (f"job={check_job_name(job)}/" if job else "")
+        keys = filter(named.fullmatch, self.blobs.keys(prefix))
         with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
             while group := list(islice(keys, PARTS_AT_ONCE)):
                 yield from zip(group, pool.map(self.blobs.get, group), strict=True)
@@ -124,15 +151,15 @@ class PartWriter:
 
     def __init__(self, store: ResultStore, seconds: float = PART_SECONDS) -> None:
         self.store, self.seconds = store, seconds
-        self.waiting: list[Record] = []
+        self.waiting: list[Kept] = []
         self.since = 0.0
         self.lock = threading.Lock()
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record, preview: Preview | None = None) -> None:
         with self.lock:
             if not self.waiting:
                 self.since = time.monotonic()
-            self.waiting.append(record)
+            self.waiting.append((record, preview))
 
     def flush(self, only_if_due: bool = False) -> None:
         with self.lock:

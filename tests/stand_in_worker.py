@@ -34,7 +34,7 @@ def classifier(pictures, outfits):
 
 
 def appraise(product, seen, *others, real=cpu.appraise):
-    if product.title == CRASHING_TITLE and isinstance(seen, list):
+    if product.title == CRASHING_TITLE and not isinstance(seen, Exception):
         os.kill(os.getpid(), signal.SIGKILL)
     return real(product, seen, *others)
 

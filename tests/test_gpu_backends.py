@@ -25,6 +25,7 @@ from hangtag.shared.files import cached_bytes
 from hangtag.shared.settings import Settings
 from hangtag.workers.downloads import Downloader
 from hangtag.workers.pool import VisionPool
+from hangtag.workers.vision import Wanted
 from tests.helpers import IMAGES, hangtag, skip_unless
 
 without_gpu = pytest.mark.skipif(bool(nvidia.gpus()), reason="this machine has a GPU")
@@ -180,15 +181,18 @@ def test_a_broken_gpu_fails_the_run_and_no_product(engines):
             for _ in range(2):
                 download = Downloader(Settings.load()).start(str(IMAGES / "jeans.jpg"))
                 with pytest.raises(EngineFailure, match="illegal memory access"):
-                    pool.submit(download, False).result()
+                    pool.submit(download, Wanted()).result()
 
 
 def test_decoding_in_other_processes_gives_the_same_and_survives_their_death(engines):
     def summaries(pool):
         downloads = [Downloader(Settings.load()).start(str(path)) for path in paths]
         return [
-            getattr(seen, "code", None) or [(s.box, s.mask, s.crop.tobytes()) for s in seen]
-            for seen in [future.result() for future in [pool.submit(d, True) for d in downloads]]
+            getattr(seen, "code", None)
+            or [(s.box, s.mask, s.crop.tobytes()) for s in seen.garments]
+            for seen in [
+                future.result() for future in [pool.submit(d, Wanted(True)) for d in downloads]
+            ]
         ]
 
     paths = [IMAGES / "jeans.jpg", Path(__file__), IMAGES / "gone.jpg", IMAGES / "hoodie.jpg"]
@@ -231,4 +235,7 @@ def test_on_a_real_gpu(backend, module):
     loaded = loading.load_backend(backend, Settings.load())
     with closing(loaded), closing(VisionPool(loaded, 2)) as pool:
         download = Downloader(Settings.load()).start(str(IMAGES / "jeans.jpg"))
-        assert ranked(pool.submit(download, False).result()[0].probabilities)[0][0] == "jeans"
+        assert (
+            ranked(pool.submit(download, Wanted()).result().garments[0].probabilities)[0][0]
+            == "jeans"
+        )

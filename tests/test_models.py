@@ -14,7 +14,7 @@ from hangtag.engines.segmenter import Segmenter
 from hangtag.shared.errors import HangtagError, ProductError
 from hangtag.shared.images import Picture, decode
 from hangtag.shared.settings import Settings
-from hangtag.workers.vision import see
+from hangtag.workers.vision import Wanted, see
 from tests.helpers import IMAGES
 
 
@@ -47,18 +47,18 @@ def test_int8_agrees_with_float(engines, pictures):
 
 def test_a_photo_gets_the_same_answer_in_any_batch(engines, pictures):
     def summary(seen):
-        return [(garment.probabilities.tolist(), garment.box) for garment in seen]
+        return [(garment.probabilities.tolist(), garment.box) for garment in seen.garments]
 
-    together = see(engines, pictures, [False] * len(pictures))
-    alone = [see(engines, [picture], [False])[0] for picture in pictures]
+    together = see(engines, pictures, [Wanted()] * len(pictures))
+    alone = [see(engines, [picture], [Wanted()])[0] for picture in pictures]
     assert list(map(summary, together)) == list(map(summary, alone))
 
 
 def test_a_picture_that_breaks_the_engines_fails_alone(engines, pictures):
     broken = Picture(np.zeros((0, 0, 3), np.uint8), (0, 0))
-    first, second, third = see(engines, [pictures[0], broken, pictures[1]], [False] * 3)
+    first, second, third = see(engines, [pictures[0], broken, pictures[1]], [Wanted()] * 3)
     assert isinstance(second, ProductError)
-    assert (len(first), second.code, len(third)) == (1, "internal_error", 1)
+    assert (len(first.garments), second.code, len(third.garments)) == (1, "internal_error", 1)
 
 
 def test_the_path_of_cpus_without_bfloat16_finds_the_examples(engines, pictures):
@@ -68,8 +68,10 @@ def test_the_path_of_cpus_without_bfloat16_finds_the_examples(engines, pictures)
         Classifier(onnx_runtime(tower)),
     )
     names = [path.stem for path in sorted(IMAGES.iterdir())]
-    seen = dict(zip(names, see(plain, pictures, [False] * len(names)), strict=True))
-    assert [ranked(seen[name][0].probabilities)[0][0] for name in ("t-shirt", "jeans")] == [
+    seen = dict(zip(names, see(plain, pictures, [Wanted()] * len(names)), strict=True))
+    assert [
+        ranked(seen[name].garments[0].probabilities)[0][0] for name in ("t-shirt", "jeans")
+    ] == [
         "t-shirt",
         "jeans",
     ]

@@ -53,10 +53,10 @@ def appraise(
     if isinstance(seen, ProductError):
         return record(status="failed", error=Failure(seen.code, seen.message))
     try:
-        seen, flags = reconcile(product, seen)
-        if not seen:
+        sightings, flags = reconcile(product, seen.garments)
+        if not sightings:
             return record(status="no_garment", flags=flags)
-        garments = [describe(sighting, options) for sighting in seen]
+        garments = [describe(sighting, options) for sighting in sightings]
         price = pricer.quote(product, garments)
         return record(status="ok", garments=garments, price=price, flags=flags)
     except Exception as error:

@@ -24,7 +24,7 @@ from hangtag.engines.segmenter import Segmenter
 from hangtag.shared.errors import ProductError
 from hangtag.shared.images import decode
 from hangtag.workers.downloads import Download, attempt
-from hangtag.workers.vision import Seen, see
+from hangtag.workers.vision import Seen, Wanted, see
 
 
 class Companion:
@@ -46,13 +46,13 @@ class Companion:
                 start_new_session=True,  # Ctrl-C is for the main process to handle
             )
 
-    def look(self, downloads: Sequence[Download], masks: Sequence[bool]) -> list[Seen]:
+    def look(self, downloads: Sequence[Download], wants: Sequence[Wanted]) -> list[Seen]:
         contents = [attempt(download, lambda file: file.read()) for download in downloads]
-        readable = [(c, m) for c, m in zip(contents, masks, strict=True) if isinstance(c, bytes)]
+        readable = [(c, m) for c, m in zip(contents, wants, strict=True) if isinstance(c, bytes)]
         seen = iter(self._see(readable) if readable else [])
         return [next(seen) if isinstance(content, bytes) else content for content in contents]
 
-    def _see(self, photos: list[tuple[bytes, bool]], tries: int = 2) -> list[Seen]:
+    def _see(self, photos: list[tuple[bytes, Wanted]], tries: int = 2) -> list[Seen]:
         try:
             self.pipe.send(photos)
             while isinstance(message := self.pipe.recv(), tuple):
@@ -81,9 +81,9 @@ def serve(pipe: "Connection[Any, Any]") -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it ends when its pipe does
     engines = Engines(Segmenter(partial(network, 0)), Classifier(partial(network, 1)))
     while True:
-        contents, masks = zip(*pipe.recv(), strict=True)
+        contents, wants = zip(*pipe.recv(), strict=True)
         pictures = [attempt(io.BytesIO(content), decode) for content in contents]
-        pipe.send(see(engines, pictures, masks))
+        pipe.send(see(engines, pictures, wants))
 
 
 if __name__ == "__main__":

@@ -10,11 +10,12 @@ DISK = [
     for x in range(2 * RADIUS + 1)
     if (y - RADIUS) ** 2 + (x - RADIUS) ** 2 <= RADIUS**2
 ]
+MAX_BITS = float(np.log2(len(DISK)))
 OUTSIDE = -1
 
 
-def complexity(pixels: np.ndarray, mask: np.ndarray) -> float:
-    """Pixels outside `mask` neither get an entropy nor count as anyone's neighbour."""
+def local_entropy(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """For each pixel in `mask`. Those outside it count as no one's neighbour."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.int16)
     levels = np.pad(np.where(mask, grey, OUTSIDE), RADIUS, constant_values=OUTSIDE)
     width = levels.shape[1]
@@ -33,4 +34,8 @@ def complexity(pixels: np.ndarray, mask: np.ndarray) -> float:
     alike[outside] = 1
     count = len(DISK) - outside.sum(axis=0)
     entropy = np.log2(count) - np.log2(alike.prod(axis=0, dtype=np.float64)) / count
-    return max(0.0, float(entropy.mean()))
+    return np.asarray(entropy)
+
+
+def complexity(pixels: np.ndarray, mask: np.ndarray) -> float:
+    return max(0.0, float(local_entropy(pixels, mask).mean()))

@@ -14,7 +14,7 @@ from hangtag.shared.errors import HangtagError
 from hangtag.shared.ledger import Batch, Part
 from hangtag.shared.records import Record, Status, Versions
 from hangtag.shared.settings import Settings
-from hangtag.shared.store import PART_RECORDS, PART_SECONDS, ResultStore
+from hangtag.shared.store import PART_RECORDS, PART_SECONDS, Kept, ResultStore
 from hangtag.workers.appraisal import appraise
 from hangtag.workers.books import Books
 from hangtag.workers.health import Health
@@ -39,7 +39,7 @@ class CpuStage:
         self.store = ResultStore(settings.results, write=True)
         self.books = Books(settings, leases.ledger)
         self.books.own.warm_up()
-        self.unstored: list[tuple[Batch, list[Record]]] = []
+        self.unstored: list[tuple[Batch, list[Kept]]] = []
         self.changed = threading.Condition()
         self.draining = False
         self.writer = threading.Thread(target=self._write_parts, daemon=True)
@@ -64,14 +64,15 @@ class CpuStage:
             self.changed.notify()
         self.writer.join()
 
-    def _record(self, batch: Batch, index: int) -> Record:
+    def _record(self, batch: Batch, index: int) -> Kept:
         parcel, book = unpack(batch.lines[index]), self.books.of(batch)
         versions = Versions(
             segmenter=parcel.segmenter, classifier=parcel.classifier, book=book.version
         )
         with self.leases.blaming(batch, index) if batch.losses else nullcontext():
             seen = crash_verdict(batch, index) or parcel.seen()
-            return appraise(parcel.product, seen, book, batch.job, batch.spec.options, versions)
+            record = appraise(parcel.product, seen, book, batch.job, batch.spec.options, versions)
+        return record, parcel.preview
 
     def _unstored_records(self) -> int:
         return sum(len(records) for _, records in self.unstored)
@@ -101,14 +102,15 @@ class CpuStage:
                         SHORTEST_GAP_SECONDS,
                     )
 
-    def _store(self, taken: list[tuple[Batch, list[Record]]]) -> None:
+    def _store(self, taken: list[tuple[Batch, list[Kept]]]) -> None:
         """A batch counts as done only after its records are in the store."""
-        if not (everything := [record for _, records in taken for record in records]):
+        if not (everything := [one for _, kept in taken for one in kept]):
             return
         with metrics.STEP_SECONDS.labels("cpu", "store").time():
             self.store.write(everything)
         metrics.BATCH_SIZE.labels("cpu", "store").observe(len(everything))
-        for batch, records in taken:
+        for batch, kept in taken:
+            records = [record for record, _ in kept]
             if self.leases.finish(batch, parts_of(records)):
                 for record in records:
                     metrics.PRODUCTS.labels("cpu", record.status).inc()

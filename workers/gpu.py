@@ -29,7 +29,7 @@ from hangtag.workers.leases import Leases, crash_verdict
 from hangtag.workers.pacing import MAX_PAUSE, FleetPacer
 from hangtag.workers.parcels import pack
 from hangtag.workers.pool import VisionPool
-from hangtag.workers.vision import Seen
+from hangtag.workers.vision import Scene, Seen, Wanted
 
 log = logging.getLogger(__name__)
 
@@ -120,16 +120,18 @@ class GpuStage:
         return download
 
     def _see(self, batch: Batch, downloads: list[Download]) -> list[Seen]:
-        masks = batch.spec.options.masks
+        wants = [
+            Wanted(batch.spec.options.masks, n < batch.previews) for n in range(len(downloads))
+        ]
         if not batch.losses:
-            return [seen.result() for seen in [self.pool.submit(d, masks) for d in downloads]]
+            return [seen.result() for seen in list(map(self.pool.submit, downloads, wants))]
         outcomes = []
         for index, download in enumerate(downloads):
             ended = threading.Event()  # futures.wait would miss a cancellation
             download.add_done_callback(lambda _, ended=ended: ended.set())  # type: ignore[misc]
             ended.wait()
             with self.leases.blaming(batch, index):
-                outcomes += self.pool.look([download], [masks])
+                outcomes += self.pool.look([download], [wants[index]])
         return outcomes
 
     def _work(self, batch: Batch, products: list[Product], downloads: list[Download]) -> None:
@@ -157,8 +159,10 @@ class GpuStage:
                 counts["requeued"] += 1
             else:
                 parcels.append(pack(product, seen, **self.versions))
-                failed = isinstance(seen, ProductError)
-                counts["failed" if failed else "ok" if seen else "no_garment"] += 1
+                if isinstance(seen, Scene):
+                    counts["ok" if seen.garments else "no_garment"] += 1
+                else:
+                    counts["failed"] += 1
         parts = [(Part("gpu", len(v), tries, delays[tries]), v) for tries, v in again.items()]
         if parcels:
             parts.append((Part("cpu", len(parcels)), parcels))

@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 
 from hangtag.shared.errors import ProductError
-from hangtag.shared.records import Failure, Mask, Product
-from hangtag.workers.vision import CROP_SIDE, Seen, Sighting
+from hangtag.shared.records import Failure, Mask, Preview, Product
+from hangtag.workers.vision import CROP_SIDE, Scene, Seen, Sighting
 
 PNG = (
     *(cv2.IMWRITE_PNG_COMPRESSION, 1),
@@ -28,16 +28,19 @@ class Parcel(Struct, frozen=True):
     segmenter: str
     classifier: str
     outcome: list[PackedSighting] | Failure
+    preview: Preview | None = None
 
     def seen(self) -> Seen:
         if isinstance(self.outcome, Failure):
             return ProductError(self.outcome.code, self.outcome.message)
-        return [
-            Sighting(
-                np.frombuffer(s.probabilities, np.float16), s.box, s.mask, *unpack_crop(s.crop)
-            )
-            for s in self.outcome
-        ]
+        return Scene(
+            [
+                Sighting(
+                    np.frombuffer(s.probabilities, np.float16), s.box, s.mask, *unpack_crop(s.crop)
+                )
+                for s in self.outcome
+            ]
+        )
 
 
 def pack_crop(crop: np.ndarray, cloth: np.ndarray) -> bytes:
@@ -55,15 +58,15 @@ def unpack_crop(packed: bytes) -> tuple[np.ndarray, np.ndarray]:
 
 
 def pack(product: Product, seen: Seen, segmenter: str, classifier: str) -> bytes:
-    outcome = (
-        Failure(seen.code, seen.message)
-        if isinstance(seen, ProductError)
-        else [
+    if isinstance(seen, ProductError):
+        parcel = Parcel(product, segmenter, classifier, Failure(seen.code, seen.message))
+    else:
+        packed = [
             PackedSighting(s.probabilities.tobytes(), s.box, s.mask, pack_crop(s.crop, s.cloth))
-            for s in seen
+            for s in seen.garments
         ]
-    )
-    return msgspec.json.encode(Parcel(product, segmenter, classifier, outcome))
+        parcel = Parcel(product, segmenter, classifier, packed, seen.preview)
+    return msgspec.json.encode(parcel)
 
 
 unpack = msgspec.json.Decoder(Parcel).decode

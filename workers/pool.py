@@ -12,7 +12,7 @@ import cv2
 from hangtag.engines.loading import Engines
 from hangtag.workers.companions import Companion
 from hangtag.workers.downloads import Download, picture_of
-from hangtag.workers.vision import Seen, see
+from hangtag.workers.vision import Seen, Wanted, see
 
 BATCH = 8
 # Wraps a step, given its name and its number of products.
@@ -25,7 +25,7 @@ class VisionPool:
     ) -> None:
         cv2.setNumThreads(1)
         self.engines, self.watch = engines, watch
-        self.ready: SimpleQueue[tuple[Download, bool, Future[Seen]] | None] = SimpleQueue()
+        self.ready: SimpleQueue[tuple[Download, Wanted, Future[Seen]] | None] = SimpleQueue()
         self.closing = False
         on_gpu = engines.backend in ("tensorrt", "cuda")
         self.companions = [Companion(engines.networks) for _ in range(threads * on_gpu)]
@@ -36,10 +36,10 @@ class VisionPool:
         for thread in self.threads:
             thread.start()
 
-    def submit(self, download: Download, masks: bool) -> Future[Seen]:
+    def submit(self, download: Download, wanted: Wanted) -> Future[Seen]:
         """The future's callbacks run on the pool's threads."""
         seen: Future[Seen] = Future()
-        download.add_done_callback(lambda _: self.ready.put((download, masks, seen)))
+        download.add_done_callback(lambda _: self.ready.put((download, wanted, seen)))
         return seen
 
     @property
@@ -47,15 +47,15 @@ class VisionPool:
         return self.ready.qsize() < BATCH * len(self.threads)
 
     def look(
-        self, downloads: list[Download], masks: list[bool], companion: Companion | None = None
+        self, downloads: list[Download], wants: list[Wanted], companion: Companion | None = None
     ) -> list[Seen]:
         if companion:
             with self.watch("engines", len(downloads)):
-                return companion.look(downloads, masks)
+                return companion.look(downloads, wants)
         with self.watch("decode", len(downloads)):
             pictures = [picture_of(download) for download in downloads]
         with self.watch("engines", len(downloads)):
-            return see(self.engines, pictures, masks)
+            return see(self.engines, pictures, wants)
 
     def close(self) -> None:
         """Finishes the batches that are in the engines, and no more."""
@@ -75,9 +75,9 @@ class VisionPool:
             with suppress(Empty):
                 while len(batch) < size and (more := self.ready.get_nowait()):
                     batch.append(more)
-            downloads, masks, futures = map(list, zip(*batch, strict=True))
+            downloads, wants, futures = map(list, zip(*batch, strict=True))
             try:
-                outcomes = self.look(downloads, masks, companion)
+                outcomes = self.look(downloads, wants, companion)
             except Exception as failure:
                 for future in futures:
                     future.set_exception(failure)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,9 +14,10 @@ from hangtag.engines.loading import Engines
 from hangtag.engines.regions import cut
 from hangtag.shared.errors import ProductError
 from hangtag.shared.images import Picture
-from hangtag.shared.records import Mask
+from hangtag.shared.records import Mask, Preview
 
 CROP_SIDE = 88
+PREVIEW_SIDE = 192
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,18 @@ class Sighting:
     cloth: np.ndarray  # which pixels of the crop are the garment
 
 
-Seen = list[Sighting] | ProductError
+@dataclass(frozen=True)
+class Scene:
+    garments: list[Sighting]
+    preview: Preview | None = None
+
+
+class Wanted(NamedTuple):
+    masks: bool = False
+    preview: bool = False
+
+
+Seen = Scene | ProductError
 
 
 def sighting_of(picture: Picture, garment: Named, with_mask: bool) -> Sighting:
@@ -52,22 +65,42 @@ def sighting_of(picture: Picture, garment: Named, with_mask: bool) -> Sighting:
     )
 
 
+def outline_of(mask: np.ndarray) -> str:
+    contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    points = (cv2.approxPolyDP(contour, 0.7, closed=True).ravel().tolist() for contour in contours)
+    return "".join(f"M{' '.join(map(str, corners))}Z" for corners in points)
+
+
+def scene_of(picture: Picture, garments: Sequence[Named], wanted: Wanted) -> Scene:
+    sightings = [sighting_of(picture, garment, wanted.masks) for garment in garments]
+    if not wanted.preview:
+        return Scene(sightings)
+    width, height = (
+        max(1, round(side * PREVIEW_SIDE / max(picture.size))) for side in picture.size
+    )
+    small = cv2.resize(picture.pixels, (width, height), interpolation=cv2.INTER_AREA)
+    jpeg = cv2.imencode(".jpg", small[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 75])[1].tobytes()
+    outlines = [
+        (sighting.box, outline_of(garment.region.mask(width, height)))
+        for sighting, garment in zip(sightings, garments, strict=True)
+    ]
+    return Scene(sightings, Preview(jpeg, (width, height), outlines))
+
+
 def see(
-    engines: Engines, pictures: Sequence[Picture | ProductError], masks: Sequence[bool]
+    engines: Engines, pictures: Sequence[Picture | ProductError], wants: Sequence[Wanted]
 ) -> list[Seen]:
     """The garments in each picture. Errors pass through; one that breaks a batch fails alone."""
     try:
         pixels = [picture.pixels for picture in pictures if isinstance(picture, Picture)]
         outfits = iter(engines.classifier(pixels, engines.segmenter(pixels)) if pixels else [])
         return [
-            [sighting_of(picture, garment, with_mask) for garment in next(outfits)]
-            if isinstance(picture, Picture)
-            else picture
-            for picture, with_mask in zip(pictures, masks, strict=True)
+            scene_of(picture, next(outfits), wanted) if isinstance(picture, Picture) else picture
+            for picture, wanted in zip(pictures, wants, strict=True)
         ]
     except EngineFailure:
         raise
     except Exception as error:
         if len(pictures) == 1:
             return [ProductError.unexpected(error)]
-        return [see(engines, [one], [mask])[0] for one, mask in zip(pictures, masks, strict=True)]
+        return [see(engines, [one], [want])[0] for one, want in zip(pictures, wants, strict=True)]

@@ -12,7 +12,7 @@ from hangtag.cli.engines import engines
 from hangtag.cli.enqueue import enqueue
 from hangtag.cli.jobs import cancel, retry, status
 from hangtag.cli.price import price
-from hangtag.cli.results import results
+from hangtag.cli.results import report, results
 from hangtag.cli.run import run
 from hangtag.cli.worker import exporter, worker
 from hangtag.shared.errors import HangtagError
@@ -29,6 +29,7 @@ def hangtag() -> None:
 for command in (
     run,
     results,
+    report,
     enqueue,
     worker,
     exporter,

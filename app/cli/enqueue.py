@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hangtag.cli.jobs import follow
-from hangtag.cli.options import colors_option, feed_options, masks_option
+from hangtag.cli.options import colors_option, feed_options, masks_option, previews_option
 from hangtag.cli.output import log_skipped, print_lines, skipped_text
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import digest
@@ -43,6 +43,7 @@ def default_job(inputs: tuple[str, ...], *choices: object) -> str:
 @masks_option
 @click.option("--book", metavar="BOOK", help="This job's price book.  [default: the workers']")
 @colors_option
+@previews_option
 @feed_options
 def enqueue(
     inputs: tuple[str, ...],

@@ -68,3 +68,8 @@ backend_option = click.option(
     type=click.Choice(["auto", "tensorrt", "cuda", "cpu"]),
     help="What runs the models.  [default: auto, the best that works]",
 )
+previews_option = click.option(
+    "--previews",
+    metavar="N|all",
+    help="Keep thumbnails of the first N for `report`.  [default: 1000]",
+)

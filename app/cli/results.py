@@ -1,20 +1,62 @@
-"""`hangtag results`."""
+"""`hangtag results` and `report`."""
 
+import logging
 import sys
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
+from hangtag.cli.options import Command
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.files import atomic_write
 from hangtag.shared.settings import Settings
 
+if TYPE_CHECKING:
+    from hangtag.shared.store import ResultStore
+
+log = logging.getLogger(__name__)
+
 FORMATS = ("jsonl", "csv", "parquet")
+STATUSES = click.Choice(["ok", "no_garment", "failed"])
+
+
+def selection(command: Command) -> Command:
+    for option in (
+        click.option("--category", multiple=True, help="Only this zone, superclass or subclass."),
+        click.option("--brand", multiple=True, help="Only this brand."),
+        click.option("--status", multiple=True, type=STATUSES, help="Only this status."),
+        click.option("--all", "all_jobs", is_flag=True, help="Each job's record of each offer."),
+        click.option("--job", help="Only this job's records."),
+        click.argument("location", required=False),
+    ):
+        command = option(command)
+    return command
+
+
+def selected(location: str | None, **choices: Any) -> tuple["ResultStore", Iterator[bytes]]:
+    from hangtag.selection import select
+    from hangtag.shared.store import ResultStore
+
+    if not (location := Settings.load(results=location).results):
+        raise HangtagError("name a LOCATION, or set HANGTAG_RESULTS")
+    lines = select(store := ResultStore(location), **choices)
+    if (first := next(lines, None)) is None:
+        raise HangtagError(f"{location} holds no results" + " that match" * any(choices.values()))
+    return store, chain([first], lines)
+
+
+def writing(out: Path) -> AbstractContextManager[BinaryIO]:
+    """A device or pipe such as /dev/stdout must be written to, not replaced."""
+    special = out.is_symlink() or (out.exists() and not out.is_file())
+    return open(out, "wb") if special else atomic_write(out)
 
 
 @click.command()
-@click.argument("location", required=False)
+@selection
 @click.option(
     "--format",
     "kind",
@@ -22,29 +64,33 @@ FORMATS = ("jsonl", "csv", "parquet")
     help="[default: as the file's name says, else jsonl]",
 )
 @click.option("--out", "-o", type=Path, metavar="FILE", help="Write here, not to standard output.")
-@click.option("--job", help="Only this job's records.")
-@click.option("--all", "all_jobs", is_flag=True, help="Each job's record of each offer.")
-def results(
-    location: str | None, kind: str | None, out: Path | None, job: str | None, all_jobs: bool
-) -> None:
+def results(kind: str | None, out: Path | None, **choices: Any) -> None:
     """Print the newest record of each offer stored in LOCATION."""
     from hangtag.export import export
-    from hangtag.shared.store import ResultStore
 
-    location = Settings.load(results=location).results
-    if not location:
-        raise HangtagError("name a LOCATION, or set HANGTAG_RESULTS")
     suffix = out.suffix[1:].lower() if out else ""
     kind = kind or (suffix if suffix in FORMATS else "jsonl")
     if kind == "parquet" and not out and sys.stdout.isatty():
         raise HangtagError("Parquet is not text; add --out FILE")
-    lines = ResultStore(location).newest(job, all_jobs).lines()
-    if (first := next(lines, None)) is None:
-        raise HangtagError(f"{location} holds no results" + (f" of job {job}" if job else ""))
+    _, lines = selected(**choices)
     if out is None:
-        export(chain([first], lines), kind, sys.stdout.buffer, for_spreadsheet=False)
+        export(lines, kind, sys.stdout.buffer, for_spreadsheet=False)
     else:
-        # A device or pipe such as /dev/stdout must be written to, not replaced.
-        special = out.is_symlink() or (out.exists() and not out.is_file())
-        with open(out, "wb") if special else atomic_write(out) as file:
-            export(chain([first], lines), kind, file, for_spreadsheet=True)
+        with writing(out) as file:
+            export(lines, kind, file, for_spreadsheet=True)
+
+
+@click.command()
+@selection
+@click.option("--out", "-o", type=Path, default="report.html", show_default=True, metavar="FILE")
+@click.option("--cards", type=click.IntRange(0), default=1000, show_default=True, metavar="N")
+def report(out: Path, cards: int, **choices: Any) -> None:
+    """Write one self-contained HTML page about the results in LOCATION."""
+    from hangtag.report import page, summarise
+    from hangtag.shared.store import decode_record
+
+    store, lines = selected(**choices)
+    summary = summarise(map(decode_record, lines), store.previews(choices["job"]), cards)
+    with writing(out) as file:
+        file.write(page(summary))
+    log.info("the report is in %s", out)

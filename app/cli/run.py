@@ -15,6 +15,7 @@ from hangtag.cli.options import (
     colors_option,
     feed_options,
     masks_option,
+    previews_option,
 )
 from hangtag.cli.output import counted, skipped_text
 from hangtag.shared.errors import HangtagError
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 ROWS_BESIDE_STORED_RESULTS = 40
+MAX_SHOWN = 20
 
 
 @click.command()
@@ -41,11 +43,18 @@ ROWS_BESIDE_STORED_RESULTS = 40
 @masks_option
 @book_option
 @colors_option
+@previews_option
 @backend_option
 @click.option("--threads", metavar="N", help="Cores to use.  [default: all]")
+@click.option("--show", is_flag=True, help="Save a picture of each step, for up to 20 photos.")
 @feed_options
 def run(
-    inputs: tuple[str, ...], job: str, kind: str | None, reading: "Reading", **flags: Any
+    inputs: tuple[str, ...],
+    job: str,
+    kind: str | None,
+    show: bool,
+    reading: "Reading",
+    **flags: Any,
 ) -> None:
     """Run the whole pipeline on this machine.
 
@@ -70,6 +79,7 @@ def run(
     task = bar.add_task("", total=None if bar.disable else estimate_count(inputs))
     statuses: Counter[str] = Counter()
     causes: Counter[str] = Counter()
+    shown = []
     started = time.monotonic()
     try:
         with closing(iter(local)) as records:
@@ -79,6 +89,8 @@ def run(
                 statuses[record.status.replace("_", " ")] += 1
                 causes.update([record.error.code] if record.error else [])
                 bar.advance(task)
+                if show and record.garments and len(shown) < MAX_SHOWN:
+                    shown.append(record)
                 if table and not (preview and table.rows >= ROWS_BESIDE_STORED_RESULTS):
                     table.add(record)
                 elif kind == "jsonl":
@@ -97,6 +109,11 @@ def run(
                 skipped_text(local.skipped + reading.skipped),
                 f"; stored in {settings.results}" if settings.results else "",
             )
+    if shown:
+        from hangtag.steps import save_steps
+
+        for path in save_steps(shown, settings):
+            log.info("the steps are in %s", path)
     if not statuses:
         raise HangtagError("the input holds no products")
     if statuses.keys() == {"failed"}:

@@ -96,7 +96,9 @@ def quote(
 
     check_exists(inputs)
     pricer = prices.load_pricer(book, method, rates or {})
-    return prices.quotes(flattened(inputs), Reading(prices.QUOTE_NEEDS), pricer, date, explain)
+    reading = Reading(prices.QUOTE_NEEDS)
+    listed = prices.read_listed(flattened(inputs), reading)
+    return map(prices.quoter(reading, pricer, date, explain), listed)
 
 
 def classify(

@@ -2,13 +2,13 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from hangtag.pricing.book import PriceBook
 from hangtag.pricing.pricer import Method, Pricer
@@ -67,7 +67,7 @@ def with_defaults(product: Product, defaults: Mapping[str, str]) -> Product:
     given = Feed("--set", "", Reading(defaults=defaults)).product({"id": product.id}, 1)
     assert isinstance(given, Product)
     lacking = {name: getattr(given, name) for name in defaults if not getattr(product, name)}
-    return msgspec.structs.replace(product, **lacking)
+    return replace(product, **lacking)
 
 
 def fit(
@@ -91,36 +91,34 @@ def load_pricer(book: object, method: Method, rates: Mapping[str, str | float]) 
     return Pricer(PriceBook.load(Settings.load(book=book).book), method, read_rates(rates))
 
 
-def quotes(
-    inputs: Iterable[Input], reading: Reading, pricer: Pricer, date: str | None, explain: bool
-) -> Iterator[Quote | Record]:
+def quoter(
+    reading: Reading, pricer: Pricer, date: str | None, explain: bool
+) -> Callable[[Product | Record], Quote | Record]:
     """A stored record comes back whole, with its new price."""
-    replace = msgspec.structs.replace
     if date:
         try:
             date = read_date(date, reading.day_first)
         except UnclearValue as problem:
             raise HangtagError(f"--date {date}: {problem}") from None
         if "trend|" not in pricer.book.weights:
-            log.warning(
-                "the book has no trend, as no shop in it was seen in three different months"
-            )
-    for listed in read_listed(inputs, reading):
+            log.warning("the book has no trend: its shops were not seen in three different months")
+
+    def quote(listed: Product | Record) -> Quote | Record:
         if not isinstance(listed, Record):
             product = replace(listed, date=date) if date else listed
-            yield Quote(
+            return Quote(
                 product.id, pricer.quote(product), pricer.explain(product) if explain else None
             )
-        elif listed.garments:
-            product = with_defaults(listed.product, reading.defaults)
-            product = replace(product, date=date or product.date)
-            versions = replace(listed.versions, book=pricer.version)
-            record = replace(
-                listed, price=pricer.quote(product, listed.garments), versions=versions
+        if not listed.garments:
+            return listed
+        product = with_defaults(listed.product, reading.defaults)
+        product = replace(product, date=date or product.date)
+        versions = replace(listed.versions, book=pricer.version)
+        record = replace(listed, price=pricer.quote(product, listed.garments), versions=versions)
+        if explain:
+            return ExplainedRecord(
+                **asdict(record), explanation=pricer.explain(product, listed.garments)
             )
-            if explain:
-                explanation = pricer.explain(product, listed.garments)
-                record = ExplainedRecord(**msgspec.structs.asdict(record), explanation=explanation)
-            yield record
-        else:
-            yield listed
+        return record
+
+    return quote

@@ -52,6 +52,7 @@ class PaperPipeline:
             num_classes=10,
             min_size=SIDE,
             max_size=SIDE,
+            rpn_pre_nms_top_n_test=2 * PROPOSALS,
             rpn_post_nms_top_n_test=PROPOSALS,
             box_score_thresh=0,
             box_detections_per_img=1,

@@ -16,6 +16,8 @@ MAX_GARMENTS = TOWER_REGIONS - 1
 ZOOM_BELOW = 0.45  # a subject with less of the photo than this gets a second, closer look
 SEAM_ABOVE = 0.3  # pieces whose shared edge is less of a seam than this are one garment
 SMALLEST_SHARE = 0.07  # of the largest garment; less is a collar or cuff peeping out
+SPECK_SHARE = 0.03  # of a garment's largest piece
+HEM_ABOVE = 0.4  # the mean seam along a row
 SQUARE = np.ones((3, 3), np.uint8)
 
 
@@ -75,6 +77,19 @@ def join_seamless(pieces: np.ndarray, seam: np.ndarray) -> np.ndarray:
     return joined
 
 
+def without_strays(inside: np.ndarray, seam: np.ndarray, part: Part) -> np.ndarray:
+    """Drops specks, and the hem of a top that the frame cuts off above trousers or a skirt."""
+    widths = inside.sum(axis=1)
+    if part in (Part.BOTTOM, Part.SKIRT) and widths[:3].any():
+        upper = slice(0, np.flatnonzero(widths)[-1] // 3 + 1)
+        crossing = (seam * inside)[upper].sum(axis=1) / np.maximum(widths[upper], widths.max() / 3)
+        if crossing.max() > HEM_ABOVE:
+            inside = inside & (np.arange(len(inside)) >= crossing.argmax())[:, None]
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(inside.astype(np.uint8))
+    sizes = stats[:, cv2.CC_STAT_AREA]
+    return np.asarray(inside & (sizes >= SPECK_SHARE * sizes[1:].max()).take(labels))
+
+
 def garments_of(maps: Maps, window: Box) -> list[Region]:
     """Largest first. With no cloth in sight, the whole picture is left to the classifier."""
     figures = maps.figures()
@@ -95,7 +110,8 @@ def garments_of(maps: Maps, window: Box) -> list[Region]:
     for number in np.argsort(-sizes, kind="stable")[:MAX_GARMENTS]:
         if sizes[number] < SMALLEST_SHARE * sizes.max():
             break
-        inside = garment == number
+        part = GARMENT_PARTS[number % len(GARMENT_PARTS)]
+        inside = without_strays(garment == number, maps.seam, part)
         # The fringe keeps its probability, so that the outline stays smooth when enlarged.
         fringe = (cv2.dilate(inside.astype(np.uint8), SQUARE) > 0) & (cloth_odds <= 0.5)
         coverage = np.rint(cloth_odds * (inside | fringe) * 255).astype(np.uint8)

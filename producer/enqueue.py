@@ -1,5 +1,6 @@
 """Sends products to the fleet in batches, and waits while the workers are behind."""
 
+import atexit
 import logging
 import threading
 import time
@@ -40,6 +41,7 @@ class Enqueuer:
         self.closing = threading.Event()
         self.reminded = -REMINDER_SECONDS
         self.opened = False
+        atexit.register(self.close, patient=False)  # for a crawler that forgets to
         threading.Thread(target=self._flush_now_and_then, daemon=True).start()
 
     def add(self, product: Product) -> None:
@@ -74,6 +76,7 @@ class Enqueuer:
             if patient:
                 self.flush()
         finally:
+            atexit.unregister(self.close)
             self.closing.set()
             self.flush()
             self.ledger.redis.close()

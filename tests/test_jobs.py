@@ -1,6 +1,7 @@
 """The producer and the ledger, with the test in the workers' place."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -202,3 +203,9 @@ def test_the_client_loads_no_model_runtime():
 )
 def test_the_host_is_found_in_any_url(host, login, port, rest):
     assert host_of(f"HTTPS://{login}{host[0]}{port}{rest}") == host[1]
+
+
+def test_a_client_that_is_never_closed_loses_nothing(fleet):
+    code = "import hangtag; c = hangtag.Client('j'); [c.add({'image': str(n)}) for n in range(9)]"
+    subprocess.run([sys.executable, "-c", code], env=os.environ | fleet.env, check=True)
+    assert fleet.status("j").total == 9

@@ -217,3 +217,21 @@ def test_unusable_input_gets_one_line(tmp_path, arguments, content, message):
 def test_a_newer_book_is_refused():
     with pytest.raises(hangtag.HangtagError, match="upgrade"):
         PriceBook.decode(b'{"format": 2}', "book")
+
+
+def test_a_long_feed_is_quoted_alike_on_one_core_and_on_several(tmp_path):
+    (tmp_path / "long.jsonl").write_text("\n".join(map(json.dumps, market(23_456))))
+    (tmp_path / "bad.csv").write_text("nothing,useful")
+    alone, spread = (
+        command(
+            "price",
+            "quote",
+            "long.jsonl",
+            "bad.csv",
+            env={"HANGTAG_THREADS": n},
+            status=1,
+            cwd=tmp_path,
+        ).stdout
+        for n in ("1", "3")
+    )
+    assert alone.count("\n") == 23_456 and alone == spread

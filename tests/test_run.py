@@ -9,14 +9,15 @@ import signal
 import subprocess
 from contextlib import suppress
 
+import cv2
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import ExifTags, Image, ImageDraw
 from pyarrow import parquet
 from pycocotools import mask as run_lengths
 
 import hangtag as library
-from tests.helpers import EXAMPLES, HANGTAG, IMAGES, hangtag, json_lines
+from tests.helpers import EXAMPLES, HANGTAG, IMAGES, encoded, hangtag, json_lines
 
 pytestmark = pytest.mark.usefixtures("engines")
 FEED = EXAMPLES / "feed.csv"
@@ -221,3 +222,17 @@ def test_a_damaged_line_costs_only_itself_and_a_newer_schema_is_refused(tmp_path
     part.write_text(json.dumps(records["1001"] | {"schema": 2}))
     with pytest.raises(library.HangtagError, match="upgrade"):
         list(library.results(tmp_path))
+
+
+def test_a_photo_gets_the_same_answer_however_it_was_saved(engines, tmp_path):
+    photo, exif = Image.open(IMAGES / "hoodie.jpg"), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    copies = {kind: encoded(photo, kind) for kind in ("JPEG", "PNG", "WEBP", "AVIF", "HEIF")}
+    copies["cmyk"] = encoded(photo.convert("CMYK"), "JPEG")
+    copies["turned"] = encoded(photo.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=exif)
+    deep = np.asarray(photo)[..., ::-1].astype(np.uint16) * 257
+    copies["16-bit"] = io.BytesIO(cv2.imencode(".png", deep)[1].tobytes())
+    for name, content in copies.items():
+        (tmp_path / f"{name}.jpg").write_bytes(content.read())
+    garments = [record["garments"][0] for record in json_lines("run", tmp_path)]
+    assert [(g["subclass"], g["colors"][0]["family"]) for g in garments] == [("hoodie", "grey")] * 8

@@ -49,3 +49,9 @@ def test_an_open_jacket_is_one_garment():
 
 def test_tops_side_by_side_are_two_garments():
     assert len(garments((Part.TOP, np.s_[10:40, 3:25]), (Part.TOP, np.s_[10:40, 30:52]))) == 2
+
+
+def test_a_hem_above_trousers_and_a_speck_beside_them_are_dropped():
+    trousers, speck = (Part.BOTTOM, np.s_[0:52, 15:40]), (Part.BOTTOM, np.s_[30:32, 43:45])
+    ((_, mask),) = garments(trousers, (Part.SKIN, np.s_[30:32, 40:43]), speck, seams=[np.s_[7:9]])
+    assert mask[10:50, 16:39].all() and not mask[:6].any() and not mask[:, 42:].any()

@@ -105,11 +105,16 @@ def quote(
 ) -> None:
     """Print a price for each row of FEED, or stored results with new prices."""
     from hangtag import prices
+    from hangtag.cli.parallel import on_all_cores
     from hangtag.producer.inputs import check_exists
 
     check_exists(inputs)
     reading.needs = prices.QUOTE_NEEDS
     pricer = prices.load_pricer(book, method, pairs("--rate", rates))
-    found = prices.quotes(inputs, reading, pricer, date, explain)
+    quote_one, listed = (
+        prices.quoter(reading, pricer, date, explain),
+        prices.read_listed(inputs, reading),
+    )
+    found = map(quote_one, listed) if "-" in inputs else on_all_cores(quote_one, listed)
     print_lines(found, at_once="-" in inputs, nothing="the input holds no products")
     log_skipped(reading.skipped)

@@ -1,0 +1,57 @@
+"""Spreads work that holds Python's lock over processes, once the input proves long."""
+
+import gc
+import multiprocessing
+import signal
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from hangtag.shared.settings import Settings
+
+ALONE = 10_000
+CHUNK = 2000
+MAX_PROCESSES = 4  # the one that reads cannot feed more
+
+_work: list[
+    Callable[[Any], object]
+] = []  # forked processes inherit it, with all that it has loaded
+
+
+def _encode_all(items: list[Any]) -> bytes:
+    return msgspec.json.Encoder().encode_lines(map(_work[0], items))[:-1]
+
+
+def on_all_cores(work: Callable[[Any], object], items: Iterator[Any]) -> Iterator[object]:
+    """Results in order, for `print_lines`: later ones come as whole blocks of JSON lines."""
+    processes = min(Settings.load().threads, MAX_PROCESSES) if sys.platform == "linux" else 1
+    yield from map(work, islice(items, ALONE if processes > 1 else None))
+    _work[:] = [work]
+    gc.freeze()
+    sys.stdout.flush()  # or each process would write its copy of the buffer
+    pending: deque[Future[bytes]] = deque()
+    chunk, problem = [], None
+    fork, ignore_interrupts = (
+        multiprocessing.get_context("fork" if processes > 1 else None),
+        (signal.SIGINT, signal.SIG_IGN),
+    )
+    with ProcessPoolExecutor(processes, fork, signal.signal, ignore_interrupts) as pool:
+        try:
+            for item in items:
+                chunk.append(item)
+                if len(chunk) == CHUNK:
+                    pending.append(pool.submit(_encode_all, chunk))
+                    chunk = []
+                    if len(pending) > 2 * processes:
+                        yield msgspec.Raw(pending.popleft().result())
+        except Exception as error:  # what was read before it is still printed
+            problem = error
+        yield from (msgspec.Raw(block.result()) for block in pending)
+    yield from map(work, chunk)
+    if problem:
+        raise problem

@@ -26,6 +26,7 @@ bench: .venv/with-test,train
 	$(BIN)/python -m benchmarks.backends
 	$(BIN)/python -m benchmarks.fleet
 	$(BIN)/python -m benchmarks.pricing
+	$(BIN)/python -m benchmarks.results
 	$(BIN)/python -m benchmarks.half
 	$(BIN)/python -m benchmarks.autoscale
 

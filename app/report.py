@@ -17,9 +17,10 @@ CHART_ROWS = 15
 CURRENCIES = 12
 LISTED = 20
 FLAGGED_LISTED = 100
+Card = dict[str, Any]
 
 
-def card_of(record: Record, preview: Preview | None = None) -> dict[str, Any]:
+def card_of(record: Record, preview: Preview | None = None) -> Card:
     garment = record.garments[0] if record.garments else None
     return {
         **{name: getattr(record, name) for name in ("id", "title", "brand", "category", "status")},
@@ -68,7 +69,9 @@ def summarise(
     """Counts cover every record. Cards go to those with a preview first."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     by_category, by_brand = Prices(), Prices()
-    pictured, plain, flagged = [], [], []
+    pictured: list[Card] = []
+    plain: list[Card] = []
+    flagged: list[Card] = []
     extremes: dict[str, list[tuple[float, int, Record]]] = {"above": [], "below": []}
     for number, record in enumerate(records):
         counts["statuses"][record.status] += 1

@@ -19,6 +19,7 @@ from hangtag.cli.options import (
 )
 from hangtag.cli.output import counted, skipped_text
 from hangtag.shared.errors import HangtagError
+from hangtag.shared.records import Record
 from hangtag.shared.settings import LOCAL_JOB, Settings
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ def run(
     task = bar.add_task("", total=None if bar.disable else estimate_count(inputs))
     statuses: Counter[str] = Counter()
     causes: Counter[str] = Counter()
-    shown = []
+    shown: list[Record] = []
     started = time.monotonic()
     try:
         with closing(iter(local)) as records:

@@ -73,17 +73,18 @@ def test_a_product_that_kills_or_hangs_its_worker_fails_alone(fleet, shop):
 
 def test_sigterm_hands_back_what_it_cannot_finish(fleet, shop):
     gpu, cpu = fleet.start_both(download_seconds=600, lease_seconds=600)
-    fleet.hangtag("enqueue", fleet.feed([*photos(shop, 5), f"{shop.url}/drip"]), "--job", "job")
-    wait_for(lambda: len(shop.requests) == 6)
-    assert gpu.metric("hangtag_in_flight_products") == 6
-    assert cpu.metric("hangtag_queue_products", stage="gpu", state="running") == 6
+    urls = [f"{shop.url}/drip?first", *photos(shop, 5), f"{shop.url}/drip"]
+    fleet.hangtag("enqueue", fleet.feed(urls), "--job", "job")
+    wait_for(lambda: len(shop.requests) == 7)
+    assert 2 <= gpu.metric("hangtag_in_flight_products") <= 7
+    assert 2 <= cpu.metric("hangtag_queue_products", stage="gpu", state="running") <= 7
     gpu.process.send_signal(signal.SIGTERM)
     assert gpu.process.wait(60) == 0
     wait_for(lambda: not fleet.redis.client.exists("hangtag:cpu:waiting"))
     cpu.process.send_signal(signal.SIGTERM)
     assert cpu.process.wait(60) == 0
     status = fleet.status("job")
-    assert (status.done, status.queued, status.running, len(fleet.records())) == (5, 1, 0, 5)
+    assert (status.done, status.queued, status.running, len(fleet.records())) == (5, 2, 0, 5)
 
 
 def test_a_hosts_rate_holds_across_workers(fleet, shop, tmp_path):

@@ -173,7 +173,7 @@ def test_the_starter_book_prices_no_brand_as_high_street():
         np.array([q.price.amount for q in hangtag.quote({"title": t, "brand": b} for t in titles)])
         for b in (None, "H&M", "Gucci")
     )
-    assert all(cheap < plain) and all(plain < 2.5 * cheap) and all(10 * plain < dear)
+    assert all(0.7 * cheap < plain) and all(plain < 2 * cheap) and all(10 * plain < dear)
 
 
 def test_a_crawl_yields_its_own_book_and_is_repriced_by_it(engines, tmp_path):

@@ -1,5 +1,3 @@
-import random
-
 import numpy as np
 import pytest
 from scipy import sparse
@@ -58,10 +56,9 @@ def test_stored_arrays_predict_as_scikit_learn_does():
 
 
 def test_a_users_own_labels_are_learned_and_compared(tmp_path):
-    rng = random.Random(0)
     marks = {"upper,angrakha": "wrapped", "upper,achkan": "buttoned", "lower,dhoti": "draped"}
     rows = [
-        f"{label},{'long' if 'upper' in label and rng.random() < 0.3 else mark} w{n % 40} v{n % 7}"
+        f"{label},{'long' if 'upper' in label and n % 3 == 0 else mark} w{n % 40} v{n % 7}"
         for n in range(150)
         for label, mark in marks.items()
     ]

@@ -131,8 +131,10 @@ def scores_of(truth: Sequence[Label], answers: Sequence[Sequence[Label]]) -> Sco
         """A label that stops at the superclass accepts any of its subclasses."""
         return said == label or (not label.subclass and said.superclass == label.superclass)
 
-    pairs = list(zip(truth, answers, strict=True))
-    first = [(label, said[0] if said else Label("?", "?", "?")) for label, said in pairs]
+    # No answer reads the same to users as "not a garment".
+    silence = label_of("") if label_of("") in truth else Label("?", "?", "?")
+    pairs = [(label, said or [silence]) for label, said in zip(truth, answers, strict=True)]
+    first = [(label, said[0]) for label, said in pairs]
     names = [str(label) for label in truth]
     said_names = [str(label if agrees(label, said) else said) for label, said in first]
     figures = (

@@ -15,6 +15,8 @@ Row = tuple[int, dict[str, Any] | str]  # its line, and its cells by column or w
 
 WRAPPERS = ("products", "items", "data", "results")
 WRAPPER = re.compile(rf'"({"|".join(WRAPPERS)})"\s*:\s*\[')
+# Python writes these into JSON, which does not allow them. Strings are matched to be skipped.
+NOT_A_NUMBER = re.compile(r'("(?:[^"\\]|\\.)*+"?)|NaN|-?Infinity')
 LOOK_AHEAD_CHARACTERS = 20_000
 MAX_PRODUCT_CHARACTERS = 16_000_000
 
@@ -33,6 +35,8 @@ def json_lines(lines: Iterable[Line]) -> Iterator[Row]:
             in_array, text = False, text[:-1]
         if not text.strip(","):
             continue
+        if "NaN" in text or "Infinity" in text:
+            text = NOT_A_NUMBER.sub(lambda found: found[1] or "null", text)
         try:
             row = decode_object(text.removesuffix(","))
         except (msgspec.DecodeError, RecursionError) as error:

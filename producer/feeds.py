@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -37,6 +38,7 @@ log = logging.getLogger(__name__)
 ROWS_REPORTED = 20
 PRICES_REMEMBERED = 50_000
 MAX_FIELD_CHARACTERS = 8192
+SURROGATE = re.compile("[\ud800-\udfff]")
 Opener = Callable[[], AbstractContextManager[io.BufferedReader]]
 
 
@@ -219,9 +221,15 @@ class Feed:
             and "title" not in cells
         ):
             return f"it has no {' or '.join(self.reading.needs)}"
-        if max(map(len, cells.values())) > MAX_FIELD_CHARACTERS:
+        everything = "".join(cells.values())
+        if not everything.isascii() and SURROGATE.search(everything):
+            # Half an emoji, or a file name that is not UTF-8, could not be written as JSON.
+            cells = {
+                name: type(text)(SURROGATE.sub("\ufffd", text)) for name, text in cells.items()
+            }
+        if len(everything) > MAX_FIELD_CHARACTERS:
             # Such as a picture pasted in as a data: URL. The product still gets its record.
-            cells = {name: text[:MAX_FIELD_CHARACTERS] for name, text in cells.items()}
+            cells = {name: type(text)(text[:MAX_FIELD_CHARACTERS]) for name, text in cells.items()}
         if country := cells.get("country"):
             country = cells["country"] = country_code(country)
         if date := cells.get("date"):

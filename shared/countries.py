@@ -1,6 +1,7 @@
 """Countries as feeds spell them, and what they imply about money."""
 
 from functools import cache, lru_cache
+from unicodedata import normalize
 
 from babel import Locale, UnknownLocaleError
 from babel.core import get_global
@@ -34,7 +35,7 @@ def _codes_by_name() -> dict[str, str]:
 @lru_cache(maxsize=4096)
 def country_code(text: str) -> str:
     """The ISO 3166 two-letter code, or the text as it is if it names no country."""
-    key = text.casefold().replace(".", "")
+    key = normalize("NFKC", text).casefold().replace(".", "")
     if len(key) == 2 and key not in NICKNAMES:
         return key.upper()
     return _codes_by_name().get(key, text)

@@ -176,3 +176,15 @@ def test_a_feed_in_s3(minio):
     minio.client.put_object(Bucket="hangtag", Key="feeds/today.xlsx", Body=as_workbook())
     products = json_lines("enqueue", "s3://hangtag/feeds/today.xlsx", "--dry-run", env=minio.env)
     assert [product["id"] for product in products] == ["007", "008"]
+
+
+def test_a_price_of_nan_costs_only_the_price():
+    (product,) = read(json.dumps({"image": URL, "title": 'NaN "x" NaN', "price": float("nan")}))
+    assert (product.title, product.price) == ('NaN "x" NaN', None)
+
+
+def test_a_file_name_that_is_not_utf8_costs_no_other_photo(tmp_path):
+    for name in ("caf\udce9.jpg", "tee.jpg"):
+        (tmp_path / name).touch()
+    products = json_lines("enqueue", tmp_path, "--dry-run")
+    assert [p["image_url"].rpartition("/")[2] for p in products] == ["caf\ufffd.jpg", "tee.jpg"]

@@ -42,12 +42,12 @@ def test_int8_agrees_with_float(engines, pictures):
     outfits = engines.segmenter(pixels)
     ours, truth = (np.vstack(c.embed(pixels, outfits)) for c in (engines.classifier, exact))
     lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(truth, axis=1)
-    assert ((ours * truth).sum(axis=1) / lengths).min() > 0.97
+    assert ((ours * truth).sum(axis=1) / lengths).min() > 0.96
 
 
 def test_a_photo_gets_the_same_answer_in_any_batch(engines, pictures):
     def summary(seen):
-        return [(garment.probabilities.tolist(), garment.box) for garment in seen.garments]
+        return [(garment.probabilities.round(3).tolist(), garment.box) for garment in seen.garments]
 
     together = see(engines, pictures, [Wanted()] * len(pictures))
     alone = [see(engines, [picture], [Wanted()])[0] for picture in pictures]

@@ -6,11 +6,12 @@ import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 Network = Callable[..., np.ndarray]  # input batches to the first output; safe across threads
+Result = TypeVar("Result")
 
 
 class DamagedModel(Exception):
@@ -30,6 +31,25 @@ def runtime() -> Any:
     return openvino.Core()
 
 
+_first_calls = threading.Lock()
+
+
+def first_call_alone(run: Callable[..., Result]) -> Callable[..., Result]:
+    """OpenVINO's bindings set themselves up on first use, and two threads there can deadlock."""
+    called = threading.Event()
+
+    def guarded(*inputs: np.ndarray) -> Result:
+        if not called.is_set():
+            with _first_calls:
+                if not called.is_set():
+                    result = run(*inputs)
+                    called.set()
+                    return result
+        return run(*inputs)
+
+    return guarded
+
+
 def has_bfloat16() -> bool:
     return "BF16" in runtime().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
@@ -47,7 +67,9 @@ def onnx_runtime(model: Path | bytes) -> Network:
     except (errors.InvalidProtobuf, errors.InvalidArgument, errors.Fail) as error:
         raise DamagedModel from error
     names = [value.name for value in session.get_inputs()]
-    return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
+    return first_call_alone(
+        lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
+    )
 
 
 def int8_network(model: Path, threads: int) -> Network:
@@ -72,8 +94,9 @@ class CpuNetwork:
             raise DamagedModel from error
         self.compiled = core.compile_model(graph, "CPU", config)
         self.local = threading.local()
+        self.outputs = first_call_alone(self._outputs)
 
-    def outputs(self, *inputs: np.ndarray) -> list[np.ndarray]:
+    def _outputs(self, *inputs: np.ndarray) -> list[np.ndarray]:
         if not hasattr(self.local, "request"):
             self.local.request = self.compiled.create_infer_request()
         return list(self.local.request.infer(inputs, share_inputs=True).values())

@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -8,7 +10,7 @@ import pytest
 
 from hangtag.engines import models
 from hangtag.engines.classifier import Classifier, ranked
-from hangtag.engines.cpu import CpuNetwork, onnx_runtime
+from hangtag.engines.cpu import CpuNetwork, first_call_alone, onnx_runtime
 from hangtag.engines.loading import Engines, load_engines
 from hangtag.engines.segmenter import Segmenter
 from hangtag.shared.errors import HangtagError, ProductError
@@ -102,3 +104,16 @@ def test_a_damaged_cached_tower_is_made_again(engines, tmp_path):
     (tmp_path / good.name).write_bytes(good.read_bytes()[:100_000])
     load_engines(Settings.load(cache=tmp_path))
     assert (tmp_path / good.name).stat().st_size == good.stat().st_size
+
+
+def test_no_call_overlaps_a_networks_first():
+    events = []
+
+    def run(_):
+        events.append("in")
+        time.sleep(0.05)
+        events.append("out")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(first_call_alone(run), range(4)))
+    assert events[:2] == ["in", "out"] and len(events) == 8

@@ -8,6 +8,7 @@ import pty
 import signal
 import subprocess
 from contextlib import suppress
+from functools import partial
 
 import cv2
 import numpy as np
@@ -143,7 +144,9 @@ def test_a_rerun_does_only_what_is_new_changed_or_failed(shop, tmp_path):
 def test_an_interrupt_loses_nothing_finished(tmp_path, stop):
     command = [HANGTAG, "run", "-", "--out", tmp_path, "--format", "jsonl"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen(command, text=True, **pipes) as process:
+    # Under a shell's background job, Ctrl-C would be inherited as ignored.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, text=True, preexec_fn=heed, **pipes) as process:
         process.stdin.write("id,image_url\n" + "".join(f"{n},{JEANS}\n" for n in range(3)))
         process.stdin.flush()
         shown = {json.loads(process.stdout.readline())["id"] for _ in range(3)}

@@ -1,6 +1,7 @@
 """The fleet from Python. Importing this loads no model runtime."""
 
 import os
+import re
 import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -16,6 +17,11 @@ from hangtag.producer.jobs import JobStatus, status_of, wait_for
 from hangtag.shared.ledger import JobSpec
 from hangtag.shared.records import Product
 from hangtag.shared.settings import Settings
+
+
+def job_stem(name: str) -> str:
+    """As much of a file's or spider's name as a job's name can hold."""
+    return re.sub(r"[^A-Za-z0-9]+", "-", name).strip("-")[:60]
 
 
 def fresh_job_name(stem: str) -> str:

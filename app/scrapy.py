@@ -1,6 +1,5 @@
 """A Scrapy item pipeline: `ITEM_PIPELINES = {"hangtag.scrapy.HangtagPipeline": 900}`."""
 
-import re
 from typing import Any, Self
 
 from itemadapter import ItemAdapter
@@ -8,7 +7,7 @@ from scrapy.crawler import Crawler
 from scrapy.utils.defer import maybe_deferred_to_future
 from twisted.internet.threads import deferToThread
 
-from hangtag.client import Client, fresh_job_name
+from hangtag.client import Client, fresh_job_name, job_stem
 from hangtag.producer.columns import match_columns
 from hangtag.shared.settings import Settings
 
@@ -31,7 +30,7 @@ class HangtagPipeline:
     def open_spider(self, spider: object = None) -> None:
         assert self.crawler.spider
         given = self.crawler.settings
-        stem = re.sub(r"[^A-Za-z0-9]+", "-", self.crawler.spider.name).strip("-")[:60]
+        stem = job_stem(self.crawler.spider.name)
         self.client = Client(
             given.get("HANGTAG_JOB") or fresh_job_name(stem or "crawl"),
             defaults=given.getdict("HANGTAG_DEFAULTS"),

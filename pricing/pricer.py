@@ -106,7 +106,7 @@ class Pricer:
             markets=setting.slot.markets,
             years=setting.slot.years,
             factors=factors,
-            verdict=verdict(product, setting.currency, low, high) if product.price else None,
+            verdict=verdict(product, setting.currency, low, high),
         )
 
     def explain(self, product: Product, garments: Sequence[Garment] = ()) -> dict[str, Any]:

@@ -27,7 +27,7 @@ def years_text(years: Collection[str]) -> str:
 def quartiles(prices: np.ndarray) -> tuple[float, ...]:
     if len(prices) < MIN_QUARTILE_OFFERS:
         return ()
-    # np.quantile gives the same, at ten times the cost on the many small slots.
+    # np.quantile gives the same, but is slow to call on the many small slots.
     places = np.arange(1, 4) * (len(prices) - 1) / 4
     return tuple(np.interp(places, np.arange(len(prices)), np.sort(prices)).round(2).tolist())
 

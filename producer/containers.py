@@ -34,8 +34,10 @@ def unzipped_rows(file: io.BufferedReader, header: Header) -> Iterator[Row]:
                 yield held
             held = row
     # The last row of a cut-off file may have lost the end of its price.
-    if problem or held:
-        yield (held[0] if held else 1, problem) if problem else held  # type: ignore[misc]
+    if problem:
+        yield held[0] if held else 1, problem
+    elif held:
+        yield held
 
 
 def parquet_rows(file: Any, header: Header) -> Iterator[Row]:

@@ -1,7 +1,6 @@
 """`hangtag enqueue`."""
 
 import logging
-import re
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
@@ -24,14 +23,14 @@ log = logging.getLogger(__name__)
 
 def default_job(inputs: tuple[str, ...], *choices: object) -> str:
     """Unchanged files give the same name, so a rerun resumes. Anything else starts a new job."""
-    from hangtag.client import fresh_job_name
+    from hangtag.client import fresh_job_name, job_stem
 
     paths = [Path(name) for name in inputs]
     if not all(path.is_file() for path in paths):
         return fresh_job_name("job")
     files = [(bytes(p.resolve()), p.stat().st_size, p.stat().st_mtime) for p in paths]
     day = datetime.fromtimestamp(max(modified for *_, modified in files), UTC)
-    stem = re.sub(r"[^A-Za-z0-9]+", "-", paths[0].stem).strip("-")[:60] or "job"
+    stem = job_stem(paths[0].stem) or "job"
     return f"{stem}-{day:%Y%m%d}-{digest(files, choices)[:6]}"
 
 

@@ -101,8 +101,11 @@ def retry(named: str | None, job: str | None, causes: tuple[str, ...], wait: boo
     from hangtag.producer import jobs
 
     ledger, name = connect(), named or job
-    open_jobs = (s.job for s in jobs.all_statuses(ledger) if s.failed and s.state != "cancelled")
-    requeued = {one: jobs.retry(ledger, one, causes) for one in ([name] if name else open_jobs)}
+    if name:
+        names = [name]
+    else:
+        names = [s.job for s in jobs.all_statuses(ledger) if s.failed and s.state != "cancelled"]
+    requeued = {one: jobs.retry(ledger, one, causes) for one in names}
     for one, count in requeued.items():
         log.info("job %s: %s queued again", one, f"{count:,}")
     if not requeued:

@@ -18,9 +18,8 @@ ALONE = 10_000
 CHUNK = 2000
 MAX_PROCESSES = 4  # the one that reads cannot feed more
 
-_work: list[
-    Callable[[Any], object]
-] = []  # forked processes inherit it, with all that it has loaded
+# Forked processes inherit it, with all that it has loaded.
+_work: list[Callable[[Any], object]] = []
 
 
 def _encode_all(items: list[Any]) -> bytes:
@@ -30,16 +29,17 @@ def _encode_all(items: list[Any]) -> bytes:
 def on_all_cores(work: Callable[[Any], object], items: Iterator[Any]) -> Iterator[object]:
     """Results in order, for `print_lines`: later ones come as whole blocks of JSON lines."""
     processes = min(Settings.load().threads, MAX_PROCESSES) if sys.platform == "linux" else 1
-    yield from map(work, islice(items, ALONE if processes > 1 else None))
+    if processes == 1:
+        yield from map(work, items)
+        return
+    yield from map(work, islice(items, ALONE))
     _work[:] = [work]
     gc.freeze()
     sys.stdout.flush()  # or each process would write its copy of the buffer
     pending: deque[Future[bytes]] = deque()
     chunk, problem = [], None
-    fork, ignore_interrupts = (
-        multiprocessing.get_context("fork" if processes > 1 else None),
-        (signal.SIGINT, signal.SIG_IGN),
-    )
+    fork = multiprocessing.get_context("fork")
+    ignore_interrupts = signal.SIGINT, signal.SIG_IGN
     with ProcessPoolExecutor(processes, fork, signal.signal, ignore_interrupts) as pool:
         try:
             for item in items:

@@ -107,7 +107,10 @@ def run(redis, minio, folder, products, seed, real):
             worker.ready()
 
         def enqueue():
-            return fleet.spawn(*command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            producer = fleet.spawn(*command, stdout=subprocess.PIPE)
+            # It names the job once connected. With Redis away at its start, it would rightly exit.
+            assert producer.stdout.readline() == "faults\n"
+            return producer
 
         trouble = Trouble(fleet, minio, rng, enqueue, outage_seconds=60 if real else 6)
         faults = [trouble.kill_gpu_worker, trouble.kill_cpu_worker] * (3 if real else 1)

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from hangtag.pricing.learned import Label, LearnedClassifier
-from hangtag.pricing.lexicon import OTHER, category_in
+from hangtag.pricing.lexicon import category_in
 from hangtag.pricing.text import CHUNK, LEXICON, label_of, labels_of
 from hangtag.pricing.words import title_words, words_of
 from hangtag.producer.cells import text_of
@@ -18,7 +18,7 @@ from hangtag.producer.inputs import Input, read_inputs
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import Product
 from hangtag.shared.settings import Settings
-from hangtag.shared.taxonomy import SUPERCLASS_OF, ZONE_OF
+from hangtag.shared.taxonomy import OTHER, SUPERCLASS_OF, ZONE_OF
 
 NEEDS = ("title", "category")
 NO_LABEL = Label("", "", "")

@@ -2,15 +2,16 @@
 
 import csv
 import io
+from array import array
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any, BinaryIO
 
 from hangtag.shared.records import Record
+from hangtag.shared.spreadsheets import as_text
 from hangtag.shared.store import decode_record
 
 ROW_GROUP = 20_000
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 COLUMNS: dict[str, type] = {
     **dict.fromkeys(("id", "title", "brand", "country", "date", "shop", "status"), str),
@@ -27,6 +28,7 @@ COLUMNS: dict[str, type] = {
     **dict.fromkeys(("listed_price", "original_price"), float),
     **dict.fromkeys(("listed_currency", "category", "gender", "url", "image_url"), str),
     **dict.fromkeys(("flags", "error_code", "error_message", "job", "processed_at"), str),
+    **dict.fromkeys(("pattern", "sleeves", "material"), str),
 }
 
 
@@ -38,6 +40,9 @@ def flat(record: Record) -> dict[str, Any]:
         garment = record.garments[0]
         for name in ("zone", "superclass", "subclass", "confidence", "complexity"):
             row[name] = getattr(garment, name)
+        for name, attribute in (garment.attributes or {}).items():
+            if name in row:
+                row[name] = attribute.value
         for color in garment.colors[:1]:
             row.update(color=color.name, color_family=color.family)
             row.update(color_hex=color.hex, color_share=color.share)
@@ -51,11 +56,6 @@ def flat(record: Record) -> dict[str, Any]:
     return row
 
 
-def as_text(value: object) -> object:
-    """A leading apostrophe stops a spreadsheet from running crawled text as a formula."""
-    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
-
-
 def write_csv(rows: Iterator[dict[str, Any]], file: BinaryIO, encoding: str) -> None:
     text = io.TextIOWrapper(file, encoding, newline="")
     writer = csv.writer(text)
@@ -64,12 +64,19 @@ def write_csv(rows: Iterator[dict[str, Any]], file: BinaryIO, encoding: str) -> 
     text.detach()
 
 
-def write_parquet(rows: Iterator[dict[str, Any]], file: BinaryIO) -> None:
+def write_parquet(records: Iterator[Record], file: BinaryIO) -> None:
     import pyarrow as pa
     from pyarrow import parquet
 
     types = {str: pa.string(), float: pa.float64(), int: pa.int64()}
     schema = pa.schema({name: types[kind] for name, kind in COLUMNS.items()})
+    schema = schema.append(pa.field("embedding", pa.list_(pa.float32())))
+
+    def row_of(record: Record) -> dict[str, Any]:
+        embedding = record.garments[0].embedding if record.garments else None
+        return flat(record) | {"embedding": array("f", embedding) if embedding else None}
+
+    rows = map(row_of, records)
     with parquet.ParquetWriter(file, schema) as writer:
         while group := list(islice(rows, ROW_GROUP)):
             writer.write_table(pa.Table.from_pylist(group, schema))
@@ -83,4 +90,4 @@ def export(lines: Iterable[bytes], kind: str, file: BinaryIO, for_spreadsheet: b
         # Excel only reads UTF-8 that begins with a byte-order mark; pipes do better without.
         write_csv(rows, file, "utf-8-sig" if for_spreadsheet else "utf-8")
     else:
-        write_parquet(rows, file)
+        write_parquet(map(decode_record, lines), file)

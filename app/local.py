@@ -11,10 +11,10 @@ from queue import Empty, SimpleQueue
 from hangtag.engines.loading import load_engines
 from hangtag.pricing.book import PriceBook
 from hangtag.pricing.pricer import Pricer
-from hangtag.shared.records import Product, Record
+from hangtag.shared.records import Product, Record, Versions
 from hangtag.shared.settings import Settings
 from hangtag.shared.store import PartWriter, ResultStore, SeenKeys, check_job_name
-from hangtag.workers.appraisal import appraise, versions_of
+from hangtag.workers.appraisal import appraise
 from hangtag.workers.downloads import Downloader
 from hangtag.workers.pool import BATCH, VisionPool
 from hangtag.workers.vision import Seen, Wanted
@@ -30,7 +30,6 @@ class LocalRun:
     def __init__(self, products: Iterator[Product], settings: Settings, job: str) -> None:
         self.products, self.settings, self.job = products, settings, check_job_name(job)
         self.pricer = Pricer(PriceBook.load(settings.book))
-        self.versions = versions_of(self.pricer)
         self.downloader = Downloader(settings)
         self.store = ResultStore(settings.results, write=True) if settings.results else None
         self.writer = PartWriter(self.store) if self.store else None
@@ -49,6 +48,12 @@ class LocalRun:
         with ExitStack() as stack:
             engines = stack.enter_context(closing(load_engines(self.settings)))
             self.pool, self.backend = VisionPool(engines, self.settings.threads), engines.backend
+            self.classes, models = engines.classes, engines.models
+            self.versions = Versions(
+                segmenter=models.segmenter_version,
+                classifier=models.classifier_version,
+                book=self.pricer.version,
+            )
             if self.writer:
                 stack.callback(self.writer.flush)
             stack.callback(self.downloader.close)
@@ -119,7 +124,9 @@ class LocalRun:
                 self.finished.put((position, failure))
                 return
             options = self.settings.options
-            record = appraise(product, seen.result(), self.pricer, self.job, options, self.versions)
+            record = appraise(
+                product, seen.result(), self.classes, self.pricer, self.job, options, self.versions
+            )
             if self.writer:
                 self.writer.add(record, getattr(seen.result(), "preview", None))
             self.finished.put((position, record))
@@ -128,6 +135,6 @@ class LocalRun:
         if not self.stopping.is_set():
             download = self.downloader.start(product.image_url)
             preview = self.writer is not None and position < self.settings.preview_limit
-            self.pool.submit(download, Wanted(self.settings.masks, preview)).add_done_callback(
+            self.pool.submit(download, Wanted(self.settings.options, preview)).add_done_callback(
                 finish
             )

@@ -12,11 +12,8 @@ from pycocotools import mask as run_lengths
 
 from hangtag.display import price_text
 from hangtag.engines.loading import Engines, load_engines
-from hangtag.engines.parts import SEGMENTER_SIDE, Part
-from hangtag.engines.regions import WHOLE_PICTURE, cut
-from hangtag.engines.segmenter import Maps
 from hangtag.shared.images import Picture
-from hangtag.shared.records import Record
+from hangtag.shared.records import Options, Record
 from hangtag.shared.settings import Settings
 from hangtag.workers.colors import kmeans
 from hangtag.workers.complexity import MAX_BITS, local_entropy
@@ -37,7 +34,7 @@ def tinted(pixels: np.ndarray, masks: Sequence[np.ndarray]) -> np.ndarray:
 
 def panels(engines: Engines, picture: Picture, record: Record) -> dict[str, np.ndarray]:
     pixels, garment = picture.pixels, record.garments[0]
-    (scene,) = see(engines, [picture], [Wanted(masks=True)])
+    (scene,) = see(engines, [picture], [Wanted(Options(masks=True))])
     assert not isinstance(scene, Exception)
     sightings = sorted(scene.garments, key=lambda sighting: sighting.box != garment.box)
 
@@ -49,8 +46,6 @@ def panels(engines: Engines, picture: Picture, record: Record) -> dict[str, np.n
         for s in sightings
         if s.mask
     ]
-    logits = engines.segmenter.network(cut(pixels, WHOLE_PICTURE, SEGMENTER_SIDE)[None])[0]
-    parts = Maps.of(logits, SEGMENTER_SIDE).parts
     crop, cloth = sightings[0].crop, sightings[0].cloth
     centres, _ = kmeans(crop[cloth], record.options.colors)
     clustered, entropy = np.full((2, *crop.shape), 255, np.uint8)
@@ -60,7 +55,7 @@ def panels(engines: Engines, picture: Picture, record: Record) -> dict[str, np.n
     return {
         "Photo": pixels,
         "Garments": tinted(pixels, masks),
-        "Skin and hair": tinted(pixels, [fitted(parts[part]) for part in (Part.SKIN, Part.HAIR)]),
+        "Skin and hair": tinted(pixels, list(map(fitted, engines.segmenter.body(pixels)))),
         f"{garment.subclass} {garment.confidence:.0%}": np.where(masks[0][..., None], pixels, 255),
         "K-means: " + ", ".join(color.name for color in garment.colors[:1]): clustered,
         f"Entropy: {garment.complexity:.2f} bits": entropy,

@@ -4,8 +4,9 @@ import time
 
 import numpy as np
 
-from hangtag.engines import models
+from hangtag.engines import siglip
 from hangtag.engines.cpu import CpuNetwork, Network, onnx_runtime
+from hangtag.engines.models import Models
 from hangtag.engines.parts import SEGMENTER_SIDE, TOWER_GRID, TOWER_REGIONS, TOWER_SIDE
 from hangtag.shared.settings import Settings
 
@@ -27,10 +28,10 @@ def noise(side: int) -> np.ndarray:
 if __name__ == "__main__":
     regions = np.zeros((BATCH, TOWER_REGIONS, TOWER_GRID**2), np.float32)
     for name, model, inputs in (
-        ("segmenter", models.SEGMENTER, [noise(SEGMENTER_SIDE)]),
+        ("segmenter", Models().path("segmenter.onnx"), [noise(SEGMENTER_SIDE)]),
         (
             "classifier",
-            models.int8_tower(Settings.load().cache_folder),
+            siglip.int8_tower(Models(), Settings.load().cache_folder),
             [noise(TOWER_SIDE), regions],
         ),
     ):

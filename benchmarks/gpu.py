@@ -14,13 +14,15 @@ from hangtag.engines import graphs as graph_module
 from hangtag.engines.dispatch import Dispatcher
 from hangtag.engines.graphs import TOWER_TENSORS, Graph
 from hangtag.engines.loading import device_for
-from hangtag.engines.siglip_graph import PATCH, WIDTH, TowerWriter
+from hangtag.engines.models import Models
+from hangtag.engines.parts import TOWER_PATCH
+from hangtag.engines.siglip_graph import WIDTH, TowerWriter
 from hangtag.engines.timing import images_per_second
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import Settings
 
 SHAPES = {
-    "patch_embedding.weight": (WIDTH, 3, PATCH, PATCH),
+    "patch_embedding.weight": (WIDTH, 3, TOWER_PATCH, TOWER_PATCH),
     "position_embedding.weight": (14 * 14, WIDTH),
     "fc1.weight": (4 * WIDTH, WIDTH),
     "fc1.bias": (4 * WIDTH,),
@@ -40,12 +42,14 @@ def random_tower() -> bytes:
         values = rng.standard_normal(shape, np.float32) / math.sqrt(shape[-1] * 4)
         return values + ("norm" in name and name.endswith("weight"))
 
-    return TowerWriter(weights, None).write().SerializeToString()
+    changes = Models().arrays("tower.npz").items()
+    shape = {name: one for name, one in changes if name.startswith(("tokens", "kept/"))}
+    return TowerWriter(weights, shape).write().SerializeToString()
 
 
 def offline_graphs(cache: Path) -> tuple[Graph, Graph]:
     tower = Graph("classifier", "random", TOWER_TENSORS, random_tower, cache)
-    return graph_module.graphs(cache)[0], tower
+    return graph_module.graphs(Models(), cache)[0], tower
 
 
 def check_buffers() -> str:
@@ -105,7 +109,8 @@ if __name__ == "__main__":
             except HangtagError as error:
                 print(f"{backend}: not run ({error})")
                 continue
+            networks = {graph.name: partial(gpu.run, n) for n, graph in enumerate(both)}
             for batch in (1, 8, 32, 128):
-                rate = images_per_second(both, [partial(gpu.run, n) for n in (0, 1)], batch, 4)
+                rate = images_per_second(both, networks, batch, 4)
                 print(f"{backend}, batch {batch}: {rate:,.0f} images/s, {rate / paper:.0f} times")
             gpu.close()

@@ -6,11 +6,10 @@ import click
 import numpy as np
 
 from benchmarks.measure import photos_option
-from hangtag.engines.classifier import Classifier, ranked
 from hangtag.engines.cpu import CpuNetwork, onnx_runtime
 from hangtag.engines.graphs import graphs
-from hangtag.engines.loading import Engines
-from hangtag.engines.segmenter import Segmenter
+from hangtag.engines.loading import Engines, assemble
+from hangtag.engines.models import Models
 from hangtag.producer.inputs import images_under
 from hangtag.shared.images import decode
 from hangtag.shared.settings import Settings
@@ -20,21 +19,18 @@ def first_garment(engines: Engines, pixels: np.ndarray) -> tuple[str | None, np.
     (outfit,) = engines.segmenter([pixels])
     (named,) = engines.classifier([pixels], [outfit])
     region = named[0].region if named else outfit[0]
-    return ranked(named[0].probabilities)[0][0] if named else None, region.mask(256, 256) > 0
+    return engines.classes.ranked(named[0].probabilities)[0][0] if named else None, region.mask(
+        256, 256
+    ) > 0
 
 
 @click.command()
 @photos_option
 @click.option("--count", default=200, show_default=True)
 def main(photos: str, count: int) -> None:
-    both, paths = graphs(Settings.load().cache_folder), list(images_under(photos))
-    exact, half = (
-        Engines(Segmenter(segmenter), Classifier(tower))
-        for segmenter, tower in (
-            [CpuNetwork(graph.exact(), 1, exact=True) for graph in both],
-            [onnx_runtime(graph.half()) for graph in both],
-        )
-    )
+    both, paths = graphs(Models(), Settings.load().cache_folder), list(images_under(photos))
+    exact = assemble(Models(), {one.name: CpuNetwork(one.exact(), 1, exact=True) for one in both})
+    half = assemble(Models(), {one.name: onnx_runtime(one.half()) for one in both})
     same, overlaps = [], []
     for path in islice(paths[:: max(1, len(paths) // count)], count):
         with open(path, "rb") as file:

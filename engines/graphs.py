@@ -1,15 +1,16 @@
-"""The two networks as the GPU back ends get them, and the check that a back end runs them right."""
+"""A model folder's networks, and the check that a back end runs them right."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from hangtag.engines import models
+from hangtag.engines import parts, siglip
 from hangtag.engines.cpu import CpuNetwork, Network
-from hangtag.engines.parts import SEAM, SEGMENTER_SIDE, TOWER_GRID, TOWER_REGIONS, TOWER_SIDE
+from hangtag.engines.models import Models
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.files import cached_bytes
 
@@ -25,14 +26,18 @@ class Tensor:
     dtype: type
 
 
-SEGMENTER_TENSORS = (
-    Tensor("pixels", (SEGMENTER_SIDE, SEGMENTER_SIDE, 3), np.uint8),
-    Tensor("logits", (SEAM + 1, SEGMENTER_SIDE // 4, SEGMENTER_SIDE // 4), np.float32),
-)
+def pixels(side: int) -> Tensor:
+    return Tensor("pixels", (side, side, 3), np.uint8)
+
+
+def logits(*shape: int) -> Tensor:
+    return Tensor("logits", shape, np.float32)
+
+
 TOWER_TENSORS = (
-    Tensor("pixels", (TOWER_SIDE, TOWER_SIDE, 3), np.uint8),
-    Tensor("regions", (TOWER_REGIONS, TOWER_GRID**2), np.float32),
-    Tensor("embeddings", (TOWER_REGIONS, 768), np.float32),
+    pixels(parts.TOWER_SIDE),
+    Tensor("regions", (parts.TOWER_REGIONS, parts.TOWER_GRID**2), np.float32),
+    Tensor("embeddings", (parts.TOWER_REGIONS, parts.TOWER_WIDTH), np.float32),
 )
 
 
@@ -43,8 +48,13 @@ class Graph:
     tensors: tuple[Tensor, ...]  # the inputs, then the one output
     exact: Callable[[], bytes]  # float32 ONNX
     cache: Path
+    # A detector picks among close scores, and rounding them would change its answer altogether.
+    halves: bool = True
 
     def half(self) -> bytes:
+        if not self.halves:
+            return self.exact()
+
         def convert() -> bytes:
             from hangtag.engines.half import to_half
 
@@ -55,9 +65,9 @@ class Graph:
     def probes(self, count: int = PROBES) -> list[np.ndarray]:
         """Seeded inputs: soft blobs of colour, which are nearer to photos than noise is."""
         rng = np.random.default_rng(0)
-        pixels, *others, _ = self.tensors
+        first, *others, _ = self.tensors
         blobs = rng.integers(0, 256, (count, 5, 5, 3), np.uint8)
-        pictures = [cv2.resize(b, pixels.shape[:2], interpolation=cv2.INTER_CUBIC) for b in blobs]
+        pictures = [cv2.resize(b, first.shape[:2], interpolation=cv2.INTER_CUBIC) for b in blobs]
         return [np.stack(pictures), *(-rng.random((count, *t.shape), np.float32) for t in others)]
 
     def reference(self) -> np.ndarray:
@@ -84,9 +94,25 @@ class Graph:
             )
 
 
-def graphs(cache: Path) -> tuple[Graph, Graph]:
-    segmenter, tower = models.SEGMENTER.read_bytes, lambda: models.tower_graph(cache, int8=False)
-    return (
-        Graph("segmenter", models.segmenter_version(), SEGMENTER_TENSORS, segmenter, cache),
-        Graph("classifier", models.tower_version(), TOWER_TENSORS, tower, cache),
-    )
+def graphs(models: Models, cache: Path) -> list[Graph]:
+    def stored(name: str, side: int, *shape: int) -> Graph:
+        file, tensors = f"{name}.onnx", (pixels(side), logits(*shape))
+        read = models.path(file).read_bytes
+        return Graph(name, models.version(file), tensors, read, cache, name != "detector")
+
+    if detected := models.manifest.detected:
+        side, row = parts.DETECTOR_SIDE, 4 + len(detected) + parts.MASK_SIDE**2
+        found = [
+            stored("detector", side, parts.DETECTIONS, row),
+            stored("skin", side, 1, side, side),
+        ]
+    else:
+        side = parts.SEGMENTER_SIDE
+        found = [stored("segmenter", side, parts.SEAM + 1, side // 4, side // 4)]
+    if crops := models.manifest.crops:
+        return found + [
+            stored(str(one.network), crops.side, len(one.options))
+            for one in models.manifest.crop_choices
+        ]
+    tower = partial(siglip.tower_graph, models, cache, int8=False)
+    return [*found, Graph("classifier", siglip.tower_version(models), TOWER_TENSORS, tower, cache)]

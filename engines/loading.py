@@ -1,16 +1,25 @@
 """Puts the engines together on a back end."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
-from hangtag.engines import models, nvidia
+import numpy as np
+
+from hangtag.engines import nvidia, siglip
+from hangtag.engines.classes import Classes, Named
 from hangtag.engines.classifier import Classifier
 from hangtag.engines.cpu import CpuNetwork, DamagedModel, Network, int8_network
+from hangtag.engines.crops import CropClassifier, classes_under
+from hangtag.engines.detector import Detector
 from hangtag.engines.dispatch import Device, Dispatcher, EngineFailure
-from hangtag.engines.graphs import graphs
+from hangtag.engines.graphs import Graph, graphs
+from hangtag.engines.head import Head
+from hangtag.engines.models import Models, open_models
+from hangtag.engines.regions import Region
 from hangtag.engines.segmenter import Segmenter
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import Settings
@@ -20,16 +29,41 @@ log = logging.getLogger(__name__)
 BACKENDS = ("tensorrt", "cuda", "cpu")  # the best first
 
 
+class Finder(Protocol):
+    def __call__(self, pictures: Sequence[np.ndarray]) -> list[list[Region]]: ...
+
+    def body(self, picture: np.ndarray) -> list[np.ndarray]: ...
+
+
 @dataclass(frozen=True)
 class Engines:
-    segmenter: Segmenter
-    classifier: Classifier
+    segmenter: Finder
+    classifier: Callable[[Sequence[np.ndarray], Sequence[Sequence[Region]]], list[list[Named]]]
+    models: Models
+    classes: Classes
+    networks: Mapping[str, Network] = field(default_factory=dict)
     backend: str = "cpu"
     close: Callable[[], None] = lambda: None
 
-    @property
-    def networks(self) -> tuple[Network, Network]:
-        return self.segmenter.network, self.classifier.tower
+
+def assemble(models: Models, networks: Mapping[str, Network]) -> Engines:
+    classes = Classes(models.taxonomy)
+    finder: Finder
+    if detected := models.manifest.detected:
+        finder = Detector(networks["detector"], networks["skin"], detected, classes)
+    else:
+        finder = Segmenter(networks["segmenter"])
+    if crops := models.manifest.crops:
+        if not set(classes_under(crops.root)) <= set(classes.names):
+            raise models.outdated()
+        return Engines(finder, CropClassifier(networks, crops, classes), models, classes, networks)
+    head = models.arrays("head.npz")
+    if [
+        name for name in dict.fromkeys(head["labels"].tolist()) if "=" not in name
+    ] != classes.names:
+        raise models.outdated()
+    classifier = Classifier(networks["classifier"], Head(head, classes))
+    return Engines(finder, classifier, models, classes, networks)
 
 
 class Unusable(HangtagError):
@@ -38,13 +72,20 @@ class Unusable(HangtagError):
         self.reason = reason
 
 
-def load_tower(settings: Settings) -> Network:
-    path = models.int8_tower(settings.cache_folder)
+def on_cpu(graph: Graph, models: Models, settings: Settings) -> Network:
+    if graph.name != "classifier":
+        try:
+            return CpuNetwork(
+                path := models.path(f"{graph.name}.onnx"), settings.threads, not graph.halves
+            )
+        except DamagedModel:
+            raise HangtagError(f"{path} is damaged") from None
+    tower = partial(siglip.int8_tower, models, settings.cache_folder)
     try:
-        return int8_network(path, settings.threads)
+        return int8_network(tower(), settings.threads)
     except DamagedModel:
-        path.unlink()
-        return int8_network(models.int8_tower(settings.cache_folder), settings.threads)
+        tower().unlink()
+        return int8_network(tower(), settings.threads)
 
 
 def device_for(backend: str, settings: Settings) -> Device:
@@ -62,33 +103,31 @@ def device_for(backend: str, settings: Settings) -> Device:
         raise Unusable(backend, f"{error}; install hangtag[{backend}]") from None
 
 
-def load_backend(backend: str, settings: Settings) -> Engines:
+def load_backend(backend: str, models: Models, settings: Settings) -> Engines:
+    needed = graphs(models, settings.cache_folder)
     if backend == "cpu":
         try:
-            tower = load_tower(settings)
+            return assemble(models, {one.name: on_cpu(one, models, settings) for one in needed})
         except OSError as error:
             raise HangtagError(
                 f"cannot keep models in {settings.cache} ({error.strerror}); set HANGTAG_CACHE"
             ) from None
-        return Engines(Segmenter(CpuNetwork(models.SEGMENTER, settings.threads)), Classifier(tower))
     try:
-        gpu = Dispatcher(
-            device_for(backend, settings), graphs(settings.cache_folder), settings.gpu_batch
-        )
+        gpu = Dispatcher(device_for(backend, settings), needed, settings.gpu_batch)
     except EngineFailure as failure:
         raise Unusable(backend, str(failure)) from None
-    return Engines(
-        Segmenter(partial(gpu.run, 0)), Classifier(partial(gpu.run, 1)), backend, gpu.close
-    )
+    networks = {graph.name: partial(gpu.run, number) for number, graph in enumerate(needed)}
+    return replace(assemble(models, networks), backend=backend, close=gpu.close)
 
 
 def load_engines(settings: Settings) -> Engines:
     """A back end that is named is never swapped for another."""
+    models = open_models(settings)
     if settings.backend != "auto":
-        return load_backend(settings.backend, settings)
+        return load_backend(settings.backend, models, settings)
     for backend in BACKENDS[:-1] if nvidia.gpus() else ():
         try:
-            return load_backend(backend, settings)
+            return load_backend(backend, models, settings)
         except Unusable as error:
             log.warning("%s", error)
-    return load_backend("cpu", settings)
+    return load_backend("cpu", models, settings)

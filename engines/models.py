@@ -1,30 +1,65 @@
-"""Finds the model files: those shipped here, and SigLIP, which is fetched and converted once."""
+"""A model folder: the shipped one, or one that `hangtag train` wrote. See docs/training.md."""
 
 import hashlib
-import logging
 import os
-from collections.abc import Callable
-from functools import cache
+import re
+import zipfile
+from functools import cached_property
 from pathlib import Path
 
+import msgspec
 import numpy as np
-from filelock import FileLock
-from safetensors import safe_open
+from msgspec import Struct
 
+from hangtag.shared.blobs import open_blobs
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.files import atomic_write
-
-log = logging.getLogger(__name__)
+from hangtag.shared.records import digest
+from hangtag.shared.settings import Settings
+from hangtag.shared.taxonomy import STANDARD, Taxonomy
 
 SHIPPED = Path(__file__).parent / "models"
-SEGMENTER = SHIPPED / "segmenter.onnx"
-TOWER_RANGES = SHIPPED / "siglip_ranges.npz"
-PROMPT_HEAD = SHIPPED / "prompt_head.npz"
+FORMAT = 1
+MANIFEST, TAXONOMY = "models.json", "taxonomy.json"
+MODEL_FILE = re.compile(r"[\w-]+\.(json|onnx|npz|safetensors)")
 
-SIGLIP = "google/siglip-base-patch16-224"
-SIGLIP_REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
-SIGLIP_SHA256 = "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8"
-TOWER_FORMAT = 1  # raise it when siglip_graph.py changes what it writes
+
+class Choice(Struct, frozen=True):
+    """One step down a crop classifier's hierarchy. With no network, the odds are even."""
+
+    options: "dict[str, Choice | None]"  # None where the option is a class
+    network: str | None = None
+
+
+def choices_in(choice: Choice) -> list[Choice]:
+    return [choice, *(one for c in choice.options.values() if c for one in choices_in(c))]
+
+
+class Crops(Struct, frozen=True):
+    side: int
+    root: Choice
+
+
+class Manifest(Struct, frozen=True, omit_defaults=True):
+    format: int
+    detected: list[str] | None = (
+        None  # the superclasses of a detector, which replaces the segmenter
+    )
+    crops: Crops | None = None  # networks that replace the tower
+
+    @property
+    def crop_choices(self) -> list[Choice]:
+        """Those that have a network."""
+        return [one for one in choices_in(self.crops.root) if one.network] if self.crops else []
+
+    @property
+    def other_networks(self) -> list[str]:
+        detector = ["detector", "skin"] if self.detected else []
+        return detector + [str(choice.network) for choice in self.crop_choices]
+
+
+class _Format(Struct):
+    format: int
 
 
 def sha256(path: Path) -> str:
@@ -32,73 +67,102 @@ def sha256(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-@cache
-def segmenter_version() -> str:
-    return sha256(SEGMENTER)[:12]
+class Models:
+    def __init__(self, folder: Path = SHIPPED) -> None:
+        self.folder = folder
+        content = self.path(MANIFEST).read_bytes()
+        try:
+            if (found := msgspec.json.decode(content, type=_Format).format) > FORMAT:
+                raise HangtagError(f"{folder} is a model folder of format {found}; upgrade hangtag")
+            self.manifest = msgspec.json.decode(content, type=Manifest)
+        except msgspec.DecodeError as error:
+            raise HangtagError(f"{folder / MANIFEST} is damaged: {error}") from None
+
+    def path(self, name: str) -> Path:
+        if not (MODEL_FILE.fullmatch(name) and (path := self.folder / name).is_file()):
+            raise HangtagError(f"{self.folder} is not a whole model folder: it has no {name}")
+        return path
+
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
+        try:
+            with open(self.path(name), "rb") as file:
+                return dict(np.load(file))
+        except (ValueError, EOFError, zipfile.BadZipFile):
+            raise HangtagError(f"{self.path(name)} is damaged") from None
+
+    def version(self, *names: str) -> str:
+        return digest([sha256(self.path(name)) for name in names])[:12]
+
+    @cached_property
+    def taxonomy(self) -> Taxonomy:
+        if self.folder == SHIPPED:
+            return STANDARD
+        return Taxonomy.parse(self.path(TAXONOMY).read_bytes(), self.path(TAXONOMY))
+
+    @cached_property
+    def segmenter_version(self) -> str:
+        if self.manifest.detected:
+            return self.version("detector.onnx", "skin.onnx")
+        return self.version("segmenter.onnx")
+
+    @cached_property
+    def classifier_version(self) -> str:
+        names = [f"{choice.network}.onnx" for choice in self.manifest.crop_choices]
+        files = self.version(*names or ("tower.npz", "head.npz"))
+        return digest(files, self.manifest.crops, self.taxonomy.tree)[:12]
+
+    def outdated(self) -> HangtagError:
+        return HangtagError(
+            f"{self.folder / TAXONOMY} has changed since the classifier was made; "
+            f"run: hangtag train taxonomy {self.folder / TAXONOMY} --out FOLDER"
+        )
 
 
-@cache
-def tower_version() -> str:
-    sources = f"{TOWER_FORMAT} {SIGLIP_SHA256} {sha256(TOWER_RANGES)}"
-    return hashlib.sha256(sources.encode()).hexdigest()[:12]
-
-
-@cache
-def classifier_version() -> str:
-    return f"{tower_version()[:6]}{sha256(PROMPT_HEAD)[:6]}"
-
-
-def siglip_checkpoint(cache_folder: Path) -> Path:
-    """The published float weights, downloaded if need be, and verified."""
+def from_hub(name: str, cache: Path) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import snapshot_download
 
+    repository, _, revision = name.partition("@")
+    patterns = ["*.json", "*.onnx", "*.npz", "segmenter.safetensors"]
     try:
-        path = Path(
-            hf_hub_download(
-                SIGLIP,
-                "model.safetensors",
-                revision=SIGLIP_REVISION,
-                cache_dir=cache_folder / "hub",
+        return Path(
+            snapshot_download(
+                repository,
+                revision=revision or None,
+                cache_dir=cache / "hub",
+                allow_patterns=patterns,
             )
         )
     except Exception as error:  # the hub client passes on its HTTP library's errors
         raise HangtagError(
-            f"cannot download {SIGLIP} from the model hub ({type(error).__name__}); "
-            f"check the network, or copy {cache_folder} from a machine that has it"
+            f"cannot download {name} from the model hub ({type(error).__name__})"
         ) from error
-    if sha256(path) != SIGLIP_SHA256:
-        path.resolve().unlink()
-        path.unlink(missing_ok=True)
-        raise HangtagError(f"the download of {SIGLIP} has the wrong checksum; run again to refetch")
-    return path
 
 
-def tower_weights(cache_folder: Path) -> Callable[[str], np.ndarray]:
-    checkpoint = siglip_checkpoint(cache_folder)
-
-    def read(name: str) -> np.ndarray:
-        # Opened each time, so that the pages read do not pile up in this process.
-        with safe_open(checkpoint, "np") as tensors:
-            return np.asarray(tensors.get_tensor(f"vision_model.{name}"))
-
-    return read
-
-
-def tower_graph(cache_folder: Path, int8: bool) -> bytes:
-    from hangtag.engines.siglip_graph import TowerWriter
-
-    ranges = dict(np.load(TOWER_RANGES)) if int8 else None
-    graph: bytes = TowerWriter(tower_weights(cache_folder), ranges).write().SerializeToString()
-    return graph
+def from_bucket(location: str, cache: Path) -> Path:
+    """Kept under a name that changes whenever any of its files does."""
+    bucket = open_blobs(location)
+    stamps = {key: bucket.stamp(key) for key in bucket.keys("") if MODEL_FILE.fullmatch(key)}
+    if MANIFEST not in stamps:
+        raise HangtagError(f"{location} is not a whole model folder: it has no {MANIFEST}")
+    folder = cache / "models" / digest(location, stamps)
+    for key in stamps:
+        if not (folder / key).exists():
+            with atomic_write(folder / key) as file:
+                file.write(bucket.get(key))
+    return folder
 
 
-def int8_tower(cache_folder: Path) -> Path:
-    path = cache_folder / f"siglip-int8-{tower_version()}.onnx"
-    if not path.exists():
-        with FileLock(cache_folder / "siglip.lock"):
-            if not path.exists():
-                log.info("First use: fetching %s (813 MB) into %s", SIGLIP, cache_folder)
-                with atomic_write(path) as file:
-                    file.write(tower_graph(cache_folder, int8=True))
-    return path
+def open_models(settings: Settings) -> Models:
+    if not (location := settings.models):
+        return Models()
+    if location.startswith("hf://"):
+        return Models(from_hub(location.removeprefix("hf://"), settings.cache_folder))
+    if "://" in location:
+        return Models(from_bucket(location, settings.cache_folder))
+    if not (folder := Path(location).expanduser()).is_dir():
+        raise HangtagError(
+            f"{location}: no such folder; models are in a folder, at s3://BUCKET/PREFIX, "
+            "or at hf://OWNER/REPOSITORY"
+        )
+    return Models(folder)

@@ -3,9 +3,11 @@
 from enum import IntEnum
 
 SEGMENTER_SIDE = 224
-TOWER_SIDE = 160
-TOWER_GRID = 10  # patches a side
-TOWER_REGIONS = 16  # the whole view, then garments
+TOWER_GRID, TOWER_PATCH = 10, 16  # patches a side, and pixels a side of each
+TOWER_SIDE = TOWER_GRID * TOWER_PATCH
+TOWER_REGIONS = 8  # the whole view of a figure, then its garments
+TOWER_WIDTH = 768
+DETECTOR_SIDE, DETECTIONS, MASK_SIDE = 256, 15, 28
 
 
 class Part(IntEnum):
@@ -36,3 +38,13 @@ WORN_AS: dict[str, tuple[Part, ...]] = {
     "dress": (Part.WHOLE,),
     "jumpsuit": (Part.WHOLE,),
 }
+WORN_IN_ZONE = {
+    "upper": (Part.TOP, Part.OUTER),
+    "lower": (Part.BOTTOM, Part.SKIRT),
+    "whole": (Part.WHOLE,),
+}
+
+
+def worn_as(superclass: str, zone: str) -> tuple[Part, ...]:
+    """A superclass of a user's own goes by its zone, and a zone of their own is worn any way."""
+    return WORN_AS.get(superclass) or WORN_IN_ZONE.get(zone, GARMENT_PARTS)

@@ -42,6 +42,8 @@ class Region:
     coverage: np.ndarray  # (side, side) uint8 over `window`; above 127 is inside
     window: Box
     parts: np.ndarray  # how likely each of GARMENT_PARTS is
+    figure: int = 0  # the same for garments that are worn or lie together
+    superclasses: dict[str, float] | None = None  # from a segmenter that names what it finds
 
     @property
     def box(self) -> Box:

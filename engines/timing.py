@@ -1,7 +1,7 @@
 """Times networks as the pipeline calls them: from several threads, with copies to and fro."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from hangtag.engines.cpu import Network
@@ -11,7 +11,7 @@ SECONDS = 1.5
 
 
 def images_per_second(
-    graphs: Sequence[Graph], networks: Sequence[Network], batch: int, callers: int
+    graphs: Sequence[Graph], networks: Mapping[str, Network], batch: int, callers: int
 ) -> float:
     """Each image goes through every network. A GPU may merge the callers' batches."""
     probes = [graph.probes(batch) for graph in graphs]
@@ -19,8 +19,8 @@ def images_per_second(
     def call_for(seconds: float) -> int:
         images, end = 0, time.perf_counter() + seconds
         while not images or time.perf_counter() < end:
-            for network, inputs in zip(networks, probes, strict=True):
-                network(*inputs)
+            for graph, inputs in zip(graphs, probes, strict=True):
+                networks[graph.name](*inputs)
             images += batch
         return images
 

@@ -8,8 +8,8 @@ from msgspec import Struct
 from scipy import special, stats
 
 from hangtag.pricing.item import UNKNOWN, Item
-from hangtag.pricing.lexicon import OTHER
 from hangtag.pricing.paper import fit_paper, model_for
+from hangtag.shared.taxonomy import OTHER
 
 SIGNIFICANCE = 0.05
 MIN_GROUP = 5  # the test's normal approximation is poor below this

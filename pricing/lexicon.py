@@ -11,9 +11,8 @@ from itertools import chain
 from msgspec import Struct
 
 from hangtag.pricing.words import words_of
-from hangtag.shared.taxonomy import SUPERCLASS_OF
+from hangtag.shared.taxonomy import OTHER, SUPERCLASS_OF
 
-OTHER = "none"
 # What follows these describes the garment: "shirt with tie", "Kleid mit Gürtel".
 PREPOSITIONS = frozenset(["with", "in", "for", "mit", "aus", "fur", "avec", "con"])
 LISTED = re.compile(r"[,&+]| (?:and|und|et|y|e) ", re.IGNORECASE)

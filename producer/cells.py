@@ -8,14 +8,16 @@ from typing import Any
 
 from hangtag.producer.columns import by_simple_name, match_columns, simplified
 from hangtag.producer.values import Number
+from hangtag.shared.locations import IMAGE_SUFFIX
 
 EMPTY = frozenset(["", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "#N/A", "-", "[]"])
 INNER_KEYS = ("src", "url", "href", "amount", "value", "name")
 MONEY = ("price", "sale_price", "original_price", "currency")
-_IMAGE = r"\.(?:jpe?g|png|webp|avif|heic|gif|tiff?|bmp)"
 # A comma or space may be part of a URL, so a list is only cut where another image clearly starts.
 _NEXT_URL = re.compile(r"[,;|\s]+(?=https?://|//)", re.IGNORECASE)
-_NEXT_FILE = re.compile(rf"(.*?{_IMAGE})\s*[,;|\n].*{_IMAGE}", re.IGNORECASE | re.DOTALL)
+_NEXT_FILE = re.compile(
+    rf"(.*?{IMAGE_SUFFIX})\s*[,;|\n].*{IMAGE_SUFFIX}", re.IGNORECASE | re.DOTALL
+)
 _WRITTEN_LIST = re.compile(r"""\[\s*(?:\{.*?["'](?:src|url)["']\s*:\s*)?(["'])(.*?)\1""", re.DOTALL)
 _MAYBE_LIST = re.compile(r"[,;|\s\[]")
 

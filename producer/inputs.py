@@ -13,7 +13,7 @@ import msgspec
 
 from hangtag.producer.feeds import Feed, Reading, opener
 from hangtag.shared.errors import HangtagError, ProductError
-from hangtag.shared.locations import is_web, scheme_of
+from hangtag.shared.locations import IMAGE_SUFFIXES, is_web, scheme_of
 from hangtag.shared.records import Product
 from hangtag.shared.settings import Settings
 
@@ -21,7 +21,6 @@ log = logging.getLogger(__name__)
 
 Input = str | os.PathLike[str] | Product | Mapping[str, Any]
 
-IMAGE_SUFFIXES = set(".jpg .jpeg .jfif .png .webp .avif .heic .heif .gif .tif .tiff .bmp".split())
 FEED_SUFFIXES = set(".csv .tsv .txt .json .jsonl .jl .ndjson .xml .xlsx .parquet .gz".split())
 MAX_REMOTE_FEED_BYTES = 4_000_000_000
 REMOTE_FEED_SECONDS = 1800

@@ -13,6 +13,7 @@ import chardet
 
 from hangtag.producer.documents import WRAPPER, Line, Row, json_document, json_lines
 from hangtag.shared.errors import HangtagError
+from hangtag.shared.locations import IMAGE_SUFFIX
 
 MAX_ROW_CHARACTERS = 4_000_000
 HEADER_WITHIN_LINES = 50
@@ -21,7 +22,7 @@ DELIMITERS = ",;\t|"
 ENCODINGS = "utf-8 utf-8-sig utf-16 utf-16-le utf-16-be cp1252".split()
 
 ARRAY = re.compile(r'\[\s*([{"\]]|$)')
-IMAGE_ALONE = re.compile(r"(https?:)?//\S.*|[^,;\t|]+\.(jpe?g|png|webp|avif|heic)", re.IGNORECASE)
+IMAGE_ALONE = re.compile(rf"(https?:)?//\S.*|[^,;\t|]+{IMAGE_SUFFIX}", re.IGNORECASE)
 
 csv.field_size_limit(MAX_ROW_CHARACTERS)
 

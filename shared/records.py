@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 SCHEMA = 1
 Status = Literal["ok", "no_garment", "failed"]
@@ -50,6 +50,8 @@ class Options(Struct, frozen=True, kw_only=True):
 
     masks: bool = False
     colors: int = 5
+    attributes: bool | UnsetType = UNSET
+    embeddings: bool | UnsetType = UNSET
 
 
 class Versions(Struct, frozen=True, kw_only=True):
@@ -75,6 +77,11 @@ class Color(Struct, frozen=True):
     share: float
 
 
+class Attribute(Struct, frozen=True):
+    value: str
+    confidence: float
+
+
 class Garment(Struct, frozen=True, kw_only=True, omit_defaults=True):
     zone: str
     superclass: str
@@ -85,6 +92,8 @@ class Garment(Struct, frozen=True, kw_only=True, omit_defaults=True):
     mask: Mask | None = None
     colors: list[Color]
     complexity: float
+    attributes: dict[str, Attribute] | None = None
+    embedding: list[float] | None = None
 
 
 class Factors(Struct, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, field
 from platformdirs import user_cache_path
 
 from hangtag.shared.errors import HangtagError
@@ -26,7 +26,10 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     results: str | None = None
     book: str | None = None
+    models: str | None = None
     masks: bool = False
+    attributes: bool = False
+    embeddings: bool = False
     colors: Annotated[int, Meta(ge=1, le=16)] = 5
     previews: (
         Annotated[str, Meta(pattern=r"\A(all|[0-9]{1,12})\Z")] | Annotated[int, Meta(ge=0)]
@@ -78,7 +81,12 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def options(self) -> Options:
-        return Options(masks=self.masks, colors=self.colors)
+        return Options(
+            masks=self.masks,
+            colors=self.colors,
+            attributes=self.attributes or UNSET,
+            embeddings=self.embeddings or UNSET,
+        )
 
     @property
     def preview_limit(self) -> int:

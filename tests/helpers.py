@@ -26,6 +26,13 @@ def hangtag(*arguments, status=0, env=None, **options):
     return done
 
 
+def in_process(*arguments):
+    """For commands that would spend most of their time importing PyTorch."""
+    from hangtag.cli import hangtag as command
+
+    command.main(list(map(str, arguments)), standalone_mode=False)
+
+
 def json_lines(*arguments, **options):
     return [json.loads(line) for line in hangtag(*arguments, **options).stdout.split("\n") if line]
 
@@ -51,3 +58,13 @@ def skip_unless(present, what):
         import pytest
 
         pytest.skip(f"needs {what}")
+
+
+def agreement_in_pytorch(graph):
+    """As the `cuda` back end runs it, but in float32: float16 takes minutes on most CPUs."""
+    import torch
+
+    from hangtag.engines.torch_graph import TorchGraph
+
+    network = TorchGraph(graph.exact(), "cpu")
+    return graph.agreement(lambda *inputs: network(*map(torch.from_numpy, inputs)).numpy())

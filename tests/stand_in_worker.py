@@ -9,9 +9,11 @@ import numpy as np
 
 from hangtag.cli import main
 from hangtag.engines import nvidia
-from hangtag.engines.classifier import CLASSES, Named
+from hangtag.engines.classes import Classes, Named
 from hangtag.engines.loading import Engines
+from hangtag.engines.models import Models
 from hangtag.engines.regions import WHOLE_PICTURE, Region
+from hangtag.shared.taxonomy import STANDARD
 from hangtag.workers import cpu, gpu
 
 CRASHING_SIDE, HANGING_SIDE = 33, 35
@@ -30,7 +32,7 @@ def segmenter(pictures):
 
 
 def classifier(pictures, outfits):
-    return [[Named(MIDDLE, np.eye(len(CLASSES))[0])]] * len(pictures)
+    return [[Named(MIDDLE, np.eye(len(STANDARD.classes))[0])]] * len(pictures)
 
 
 def appraise(product, seen, *others, real=cpu.appraise):
@@ -40,7 +42,7 @@ def appraise(product, seen, *others, real=cpu.appraise):
 
 
 if __name__ == "__main__":
-    gpu.load_engines = lambda settings: Engines(segmenter, classifier, "cpu")
+    gpu.load_engines = lambda settings: Engines(segmenter, classifier, Models(), Classes(STANDARD))
     cpu.appraise = appraise
     if os.environ.get("PRETEND_GPU"):
         nvidia.gpus, nvidia.use_of = lambda: [0], lambda gpu: nvidia.GpuUse(0.5, 1, 2)

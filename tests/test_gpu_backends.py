@@ -14,22 +14,23 @@ import onnx
 import pytest
 
 from hangtag.engines import loading, nvidia
-from hangtag.engines.classifier import ranked
 from hangtag.engines.cpu import CpuNetwork, onnx_runtime
 from hangtag.engines.dispatch import Dispatcher, EngineFailure
 from hangtag.engines.graphs import Graph, Tensor, graphs
+from hangtag.engines.models import Models
 from hangtag.engines.plans import load_plan, plan_name
 from hangtag.engines.segmenter import Segmenter
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.files import cached_bytes
+from hangtag.shared.records import Options
 from hangtag.shared.settings import Settings
 from hangtag.workers.downloads import Downloader
 from hangtag.workers.pool import VisionPool
 from hangtag.workers.vision import Wanted
-from tests.helpers import IMAGES, hangtag, skip_unless
+from tests.helpers import IMAGES, agreement_in_pytorch, hangtag, skip_unless
 
 without_gpu = pytest.mark.skipif(bool(nvidia.gpus()), reason="this machine has a GPU")
-SEGMENTER, TOWER = BOTH = graphs(Settings.load().cache_folder)
+SEGMENTER, TOWER = BOTH = graphs(Models(), Settings.load().cache_folder)
 DOUBLING = Graph("doubling", "1", (Tensor("x", (), int), Tensor("y", (), int)), bytes, Path())
 
 
@@ -48,16 +49,10 @@ def test_half_graphs_are_standard_and_agree_with_float32_under_onnx_runtime(grap
 
 
 def test_pytorch_runs_the_graphs():
-    torch = pytest.importorskip("torch")
+    pytest.importorskip("torch")
     from hangtag.engines.torch_cuda import captured_sizes
-    from hangtag.engines.torch_graph import TorchGraph
 
-    def on_cpu(content):
-        network = TorchGraph(content, "cpu")
-        return lambda *inputs: network(*map(torch.from_numpy, inputs)).numpy()
-
-    # In float32: PyTorch's float16 takes minutes on most CPUs.
-    assert min(graph.agreement(on_cpu(graph.exact())) for graph in BOTH) > 0.99999
+    assert min(map(agreement_in_pytorch, BOTH)) > 0.99999
     assert (captured_sizes(12), captured_sizes(1)) == ([12, 6, 3, 2, 1], [1])
 
 
@@ -191,7 +186,8 @@ def test_decoding_in_other_processes_gives_the_same_and_survives_their_death(eng
             getattr(seen, "code", None)
             or [(s.box, s.mask, s.crop.tobytes()) for s in seen.garments]
             for seen in [
-                future.result() for future in [pool.submit(d, Wanted(True)) for d in downloads]
+                future.result()
+                for future in [pool.submit(d, Wanted(Options(masks=True))) for d in downloads]
             ]
         ]
 
@@ -232,10 +228,12 @@ def test_build_and_check_without_a_gpu(engines):
 @pytest.mark.parametrize(("backend", "module"), [("tensorrt", "tensorrt"), ("cuda", "torch")])
 def test_on_a_real_gpu(backend, module):
     pytest.importorskip(module)
-    loaded = loading.load_backend(backend, Settings.load())
+    loaded = loading.load_backend(backend, Models(), Settings.load())
     with closing(loaded), closing(VisionPool(loaded, 2)) as pool:
         download = Downloader(Settings.load()).start(str(IMAGES / "jeans.jpg"))
         assert (
-            ranked(pool.submit(download, Wanted()).result().garments[0].probabilities)[0][0]
+            loaded.classes.ranked(
+                pool.submit(download, Wanted()).result().garments[0].probabilities
+            )[0][0]
             == "jeans"
         )

@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 import pytest
 
-from hangtag.engines import models
-from hangtag.engines.classifier import Classifier, ranked
+from hangtag.engines import models, siglip
+from hangtag.engines.classifier import Classifier
 from hangtag.engines.cpu import CpuNetwork, first_call_alone, onnx_runtime
-from hangtag.engines.loading import Engines, load_engines
-from hangtag.engines.segmenter import Segmenter
+from hangtag.engines.loading import assemble, load_engines
+from hangtag.engines.models import Models
 from hangtag.shared.errors import HangtagError, ProductError
 from hangtag.shared.images import Picture, decode
 from hangtag.shared.settings import Settings
@@ -26,7 +26,7 @@ def pictures():
 
 
 def test_the_segmenter_is_standard_onnx_with_only_its_batch_free():
-    model = onnx.load(models.SEGMENTER)
+    model = onnx.load(Models().path("segmenter.onnx"))
     onnx.checker.check_model(model, full_check=True)
     assert {node.domain for node in model.graph.node} == {""}
     dimensions = model.graph.input[0].type.tensor_type.shape.dim
@@ -38,11 +38,11 @@ def test_shipped_models_are_under_25_mb():
 
 
 def test_int8_agrees_with_float(engines, pictures):
-    graph = models.tower_graph(Settings.load().cache_folder, int8=False)
-    exact = Classifier(CpuNetwork(graph, threads=1, exact=True))
+    graph = siglip.tower_graph(Models(), Settings.load().cache_folder, int8=False)
+    exact = Classifier(CpuNetwork(graph, threads=1, exact=True), engines.classifier.head)
     pixels = [picture.pixels for picture in pictures]
-    outfits = engines.segmenter(pixels)
-    ours, truth = (np.vstack(c.embed(pixels, outfits)) for c in (engines.classifier, exact))
+    figures = list(zip(pixels, engines.segmenter(pixels), strict=True))
+    ours, truth = (np.vstack(c.embed(figures)) for c in (engines.classifier, exact))
     lengths = np.linalg.norm(ours, axis=1) * np.linalg.norm(truth, axis=1)
     assert ((ours * truth).sum(axis=1) / lengths).min() > 0.96
 
@@ -64,15 +64,19 @@ def test_a_picture_that_breaks_the_engines_fails_alone(engines, pictures):
 
 
 def test_the_path_of_cpus_without_bfloat16_finds_the_examples(engines, pictures):
-    tower = models.int8_tower(Settings.load().cache_folder)
-    plain = Engines(
-        Segmenter(CpuNetwork(models.SEGMENTER, threads=1, exact=True)),
-        Classifier(onnx_runtime(tower)),
+    tower = siglip.int8_tower(Models(), Settings.load().cache_folder)
+    plain = assemble(
+        Models(),
+        {
+            "segmenter": CpuNetwork(Models().path("segmenter.onnx"), threads=1, exact=True),
+            "classifier": onnx_runtime(tower),
+        },
     )
     names = [path.stem for path in sorted(IMAGES.iterdir())]
     seen = dict(zip(names, see(plain, pictures, [Wanted()] * len(names)), strict=True))
     assert [
-        ranked(seen[name].garments[0].probabilities)[0][0] for name in ("t-shirt", "jeans")
+        plain.classes.ranked(seen[name].garments[0].probabilities)[0][0]
+        for name in ("t-shirt", "jeans")
     ] == [
         "t-shirt",
         "jeans",
@@ -88,19 +92,19 @@ def test_a_run_loads_neither_torch_nor_telemetry(engines):
 
 
 def test_weights_with_the_wrong_checksum_are_refused_and_removed(tmp_path):
-    repository = tmp_path / "hub" / f"models--{models.SIGLIP.replace('/', '--')}"
-    weights = repository / "snapshots" / models.SIGLIP_REVISION / "model.safetensors"
+    repository = tmp_path / "hub" / f"models--{siglip.SIGLIP.replace('/', '--')}"
+    weights = repository / "snapshots" / siglip.SIGLIP_REVISION / "model.safetensors"
     weights.parent.mkdir(parents=True)
     weights.write_bytes(b"not the published weights")
     with pytest.raises(HangtagError, match="checksum"):
-        models.int8_tower(tmp_path)
+        siglip.int8_tower(Models(), tmp_path)
     assert not weights.exists()
 
 
 def test_a_damaged_cached_tower_is_made_again(engines, tmp_path):
     cache = Settings.load().cache_folder
     os.symlink(cache / "hub", tmp_path / "hub")
-    good = models.int8_tower(cache)
+    good = siglip.int8_tower(Models(), cache)
     (tmp_path / good.name).write_bytes(good.read_bytes()[:100_000])
     load_engines(Settings.load(cache=tmp_path))
     assert (tmp_path / good.name).stat().st_size == good.stat().st_size

@@ -1,10 +1,12 @@
 """How the network's output becomes garments, on outputs drawn by the tests."""
 
+import cv2
 import numpy as np
+import pytest
 
+from hangtag.engines.outfits import Maps, garments_of
 from hangtag.engines.parts import GARMENT_PARTS, SEAM, Part
 from hangtag.engines.regions import WHOLE_PICTURE
-from hangtag.engines.segmenter import Maps, garments_of
 
 
 def garments(*patches, seams=()):
@@ -16,7 +18,8 @@ def garments(*patches, seams=()):
         logits[part][where] = 9
     for where in seams:
         logits[SEAM][where] = 9
-    regions = garments_of(Maps.of(logits, 112), WHOLE_PICTURE)
+    maps = Maps.of(np.stack([cv2.resize(plane, (112, 112)) for plane in logits]))
+    regions = [one for figure in maps.figures() for one in garments_of(maps, figure, WHOLE_PICTURE)]
     return [(GARMENT_PARTS[region.parts.argmax()], region.mask(56, 56)) for region in regions]
 
 
@@ -49,6 +52,13 @@ def test_an_open_jacket_is_one_garment():
 
 def test_tops_side_by_side_are_two_garments():
     assert len(garments((Part.TOP, np.s_[10:40, 3:25]), (Part.TOP, np.s_[10:40, 30:52]))) == 2
+
+
+def test_tops_that_touch_are_parted_by_their_seams():
+    row = (Part.TOP, np.s_[10:40, 3:53])
+    found = garments(row, seams=[np.s_[:, 18:20], np.s_[:, 35:37]])
+    assert sorted(mask[25].sum() for _, mask in found) == pytest.approx([16, 17, 17], abs=1)
+    assert len(garments(row, seams=[np.s_[10:28, 18:20]])) == 1  # a zip or a fold
 
 
 def test_a_hem_above_trousers_and_a_speck_beside_them_are_dropped():

@@ -5,10 +5,11 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.naive_bayes import BernoulliNB
 
 import hangtag
-from hangtag.engines.classifier import CLASSES, ranked
+from hangtag.engines.classes import Classes
 from hangtag.pricing import learning
 from hangtag.pricing.learned import probabilities
 from hangtag.shared.records import Product
+from hangtag.shared.taxonomy import STANDARD, Taxonomy
 from hangtag.workers.titles import reconcile
 from hangtag.workers.vision import Sighting
 from tests.helpers import hangtag as command
@@ -74,8 +75,13 @@ def test_a_users_own_labels_are_learned_and_compared(tmp_path):
     assert buttoned.alternative is unknown.subclass is None
 
 
-def sighting(odds):
-    return Sighting(np.array([odds.get(name, 0) for name in CLASSES]), (0, 0, 1, 1), *[None] * 3)
+CLASSES = Classes(STANDARD)
+
+
+def sighting(odds, classes=CLASSES):
+    return Sighting(
+        np.array([odds.get(name, 0) for name in classes.names]), (0, 0, 1, 1), *[None] * 3
+    )
 
 
 OUTFIT = [sighting({"polo": 0.8, "t-shirt": 0.2}), sighting({"mini-skirt": 0.9, "midi-skirt": 0.1})]
@@ -96,6 +102,17 @@ OUTFIT = [sighting({"polo": 0.8, "t-shirt": 0.2}), sighting({"mini-skirt": 0.9, 
     ],
 )
 def test_the_text_picks_refines_or_flags(seen, text, names, flags):
-    garments, raised = reconcile(Product(id="", image_url="", **text), seen)
-    assert [ranked(garment.probabilities)[0][0] for garment in garments] == names
+    garments, raised = reconcile(Product(id="", image_url="", **text), seen, CLASSES)
+    assert [CLASSES.ranked(garment.probabilities)[0][0] for garment in garments] == names
     assert raised == [f"{flag}_disagrees" for flag in flags]
+
+
+@pytest.mark.parametrize(
+    ("title", "name"),
+    [("Silk Kimono Top", "kimono"), ("Polo", "polo"), ("Jeans", "tee"), ("Evening gown", "tee")],
+)
+def test_titles_speak_a_taxonomy_of_the_users_own(title, name):
+    own = Classes(Taxonomy({"upper": {"casual": ["tee", "polo"], "robe": ["kimono"]}}))
+    seen = [sighting({"tee": 0.6, "polo": 0.2, "kimono": 0.2}, own)]
+    (garment,), flags = reconcile(Product(id="", image_url="", title=title), seen, own)
+    assert (own.ranked(garment.probabilities)[0][0], flags) == (name, [])

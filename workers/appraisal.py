@@ -1,11 +1,20 @@
 """The second stage: sightings in, a record with colours, complexity and price out."""
 
-from hangtag.engines import models
-from hangtag.engines.classifier import ranked
+import numpy as np
+
+from hangtag.engines.classes import Classes
 from hangtag.pricing.pricer import Pricer
 from hangtag.shared.errors import ProductError
-from hangtag.shared.records import Alternative, Failure, Garment, Options, Product, Record, Versions
-from hangtag.shared.taxonomy import SUPERCLASS_OF, ZONE_OF
+from hangtag.shared.records import (
+    Alternative,
+    Attribute,
+    Failure,
+    Garment,
+    Options,
+    Product,
+    Record,
+    Versions,
+)
 from hangtag.workers.colors import colors
 from hangtag.workers.complexity import complexity
 from hangtag.workers.titles import reconcile
@@ -14,36 +23,42 @@ from hangtag.workers.vision import Seen, Sighting
 ALTERNATIVES = 3
 
 
-def versions_of(pricer: Pricer) -> Versions:
-    return Versions(
-        segmenter=models.segmenter_version(),
-        classifier=models.classifier_version(),
-        book=pricer.version,
-    )
-
-
-def describe(sighting: Sighting, options: Options) -> Garment:
-    (subclass, confidence), *others = ranked(sighting.probabilities.astype(float))
-    superclass = SUPERCLASS_OF[subclass]
+def describe(sighting: Sighting, classes: Classes, options: Options) -> Garment:
+    odds = sighting.probabilities.astype(np.float32)
+    (subclass, confidence), *others = classes.ranked(odds, 1 + ALTERNATIVES)
+    zone = classes.taxonomy.zone_of[superclass := classes.taxonomy.superclass_of[subclass]]
+    attributes = embedding = None
+    if sighting.attributes is not None:
+        attributes = {
+            name: Attribute(*found)
+            for name, found in sighting.attributes.items()
+            if (name, zone) != ("sleeves", "lower")
+        }
+    if sighting.embedding is not None:
+        embedding = sighting.embedding.astype(float).round(4).tolist()
     return Garment(
-        zone=ZONE_OF[superclass],
+        zone=zone,
         superclass=superclass,
         subclass=subclass,
         confidence=round(confidence, 3),
-        alternatives=[
-            Alternative(name, round(odds, 3))
-            for name, odds in others[:ALTERNATIVES]
-            if odds >= 0.01
-        ],
+        alternatives=[Alternative(name, round(odds, 3)) for name, odds in others if odds >= 0.01],
         box=sighting.box,
         mask=sighting.mask,
         colors=colors(sighting.crop, sighting.cloth, options.colors),
         complexity=round(complexity(sighting.crop, sighting.cloth), 2),
+        attributes=attributes,
+        embedding=embedding,
     )
 
 
 def appraise(
-    product: Product, seen: Seen, pricer: Pricer, job: str, options: Options, versions: Versions
+    product: Product,
+    seen: Seen,
+    classes: Classes,
+    pricer: Pricer,
+    job: str,
+    options: Options,
+    versions: Versions,
 ) -> Record:
     """Always gives a record."""
 
@@ -53,11 +68,13 @@ def appraise(
     if isinstance(seen, ProductError):
         return record(status="failed", error=Failure(seen.code, seen.message))
     try:
-        sightings, flags = reconcile(product, seen.garments)
+        sightings, flags = reconcile(product, seen.garments, classes)
         if not sightings:
             return record(status="no_garment", flags=flags)
-        garments = [describe(sighting, options) for sighting in sightings]
+        garments = [describe(sighting, classes, options) for sighting in sightings]
         price = pricer.quote(product, garments)
         return record(status="ok", garments=garments, price=price, flags=flags)
     except Exception as error:
-        return appraise(product, ProductError.unexpected(error), pricer, job, options, versions)
+        return appraise(
+            product, ProductError.unexpected(error), classes, pricer, job, options, versions
+        )

@@ -11,16 +11,15 @@ import sys
 from collections.abc import Sequence
 from functools import partial
 from multiprocessing.connection import Connection, Pipe
+from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from hangtag.engines.classifier import Classifier
-from hangtag.engines.cpu import Network
 from hangtag.engines.dispatch import EngineFailure
-from hangtag.engines.loading import Engines
-from hangtag.engines.segmenter import Segmenter
+from hangtag.engines.loading import Engines, assemble
+from hangtag.engines.models import Models
 from hangtag.shared.errors import ProductError
 from hangtag.shared.images import decode
 from hangtag.workers.downloads import Download, attempt
@@ -30,8 +29,8 @@ from hangtag.workers.vision import Seen, Wanted, see
 class Companion:
     """Belongs to one thread."""
 
-    def __init__(self, networks: Sequence[Network]) -> None:
-        self.networks = networks
+    def __init__(self, engines: Engines) -> None:
+        self.networks, self.folder = engines.networks, engines.models.folder
         self._start()
 
     def _start(self) -> None:
@@ -39,7 +38,15 @@ class Companion:
         self.pipe, theirs = Pipe()
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    __name__,
+                    str(theirs.fileno()),
+                    self.folder,
+                    *self.networks,
+                ],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
@@ -72,14 +79,14 @@ class Companion:
         self.process.wait()
 
 
-def serve(pipe: "Connection[Any, Any]") -> None:
-    def network(number: int, *inputs: np.ndarray) -> np.ndarray:
-        pipe.send((number, inputs))
+def serve(pipe: "Connection[Any, Any]", models: Models, names: Sequence[str]) -> None:
+    def network(name: str, *inputs: np.ndarray) -> np.ndarray:
+        pipe.send((name, inputs))
         return np.asarray(pipe.recv())
 
     cv2.setNumThreads(1)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # it ends when its pipe does
-    engines = Engines(Segmenter(partial(network, 0)), Classifier(partial(network, 1)))
+    engines = assemble(models, {name: partial(network, name) for name in names})
     while True:
         contents, wants = zip(*pipe.recv(), strict=True)
         pictures = [attempt(io.BytesIO(content), decode) for content in contents]
@@ -88,6 +95,6 @@ def serve(pipe: "Connection[Any, Any]") -> None:
 
 if __name__ == "__main__":
     try:
-        serve(Connection(int(sys.argv[1])))
+        serve(Connection(int(sys.argv[1])), Models(Path(sys.argv[2])), sys.argv[3:])
     except (EOFError, ConnectionError):
         sys.exit()

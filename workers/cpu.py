@@ -19,7 +19,7 @@ from hangtag.workers.appraisal import appraise
 from hangtag.workers.books import Books
 from hangtag.workers.health import Health
 from hangtag.workers.leases import Leases, crash_verdict
-from hangtag.workers.parcels import unpack
+from hangtag.workers.parcels import classes_of, unpack
 
 log = logging.getLogger(__name__)
 
@@ -71,7 +71,15 @@ class CpuStage:
         )
         with self.leases.blaming(batch, index) if batch.losses else nullcontext():
             seen = crash_verdict(batch, index) or parcel.seen()
-            record = appraise(parcel.product, seen, book, batch.job, batch.spec.options, versions)
+            record = appraise(
+                parcel.product,
+                seen,
+                classes_of(parcel.taxonomy),
+                book,
+                batch.job,
+                batch.spec.options,
+                versions,
+            )
         return record, parcel.preview
 
     def _unstored_records(self) -> int:

@@ -14,7 +14,7 @@ from prometheus_client import REGISTRY, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from hangtag.engines import models, nvidia
+from hangtag.engines import nvidia
 from hangtag.engines.dispatch import EngineFailure
 from hangtag.engines.loading import load_engines
 from hangtag.shared import metrics
@@ -65,14 +65,15 @@ class GpuStage:
         warm_up = [np.zeros((64, 64, 3), np.uint8)]
         engines.classifier(warm_up, engines.segmenter(warm_up))
         self.pool = VisionPool(engines, settings.threads, health.watch)
-        self.versions = {
-            "segmenter": models.segmenter_version(),
-            "classifier": models.classifier_version(),
+        self.models = engines.models
+        versions = {
+            "segmenter": self.models.segmenter_version,
+            "classifier": self.models.classifier_version,
         }
         # NVIDIA's images and its device plugin set this, even where the driver turns out broken.
         expected = str(bool(nvidia.gpus() or os.environ.get("NVIDIA_VISIBLE_DEVICES"))).lower()
-        metrics.MODELS.info({"backend": engines.backend, "gpu_expected": expected, **self.versions})
-        log.info("models loaded", extra={"fields": {"backend": engines.backend, **self.versions}})
+        metrics.MODELS.info({"backend": engines.backend, "gpu_expected": expected, **versions})
+        log.info("models loaded", extra={"fields": {"backend": engines.backend, **versions}})
         REGISTRY.register(GpuCollector())
         self.executor = futures.ThreadPoolExecutor(MAX_BATCHES)
         self.open_downloads: dict[Download, str] = {}
@@ -120,9 +121,7 @@ class GpuStage:
         return download
 
     def _see(self, batch: Batch, downloads: list[Download]) -> list[Seen]:
-        wants = [
-            Wanted(batch.spec.options.masks, n < batch.previews) for n in range(len(downloads))
-        ]
+        wants = [Wanted(batch.spec.options, n < batch.previews) for n in range(len(downloads))]
         if not batch.losses:
             return [seen.result() for seen in list(map(self.pool.submit, downloads, wants))]
         outcomes = []
@@ -158,7 +157,7 @@ class GpuStage:
                 delays[tries] = max(delays[tries], back_off, min(seen.wait_seconds, MAX_PAUSE))
                 counts["requeued"] += 1
             else:
-                parcels.append(pack(product, seen, **self.versions))
+                parcels.append(pack(product, seen, self.models))
                 if isinstance(seen, Scene):
                     counts["ok" if seen.garments else "no_garment"] += 1
                 else:

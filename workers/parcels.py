@@ -1,12 +1,17 @@
 """What crosses Redis between the stages: a product with its crops, as one line of JSON."""
 
+from functools import lru_cache
+
 import cv2
 import msgspec
 import numpy as np
 from msgspec import Struct
 
+from hangtag.engines.classes import Classes
+from hangtag.engines.models import Models
 from hangtag.shared.errors import ProductError
 from hangtag.shared.records import Failure, Mask, Preview, Product
+from hangtag.shared.taxonomy import STANDARD, Taxonomy
 from hangtag.workers.vision import CROP_SIDE, Scene, Seen, Sighting
 
 PNG = (
@@ -16,11 +21,13 @@ PNG = (
 )
 
 
-class PackedSighting(Struct, frozen=True):
+class PackedSighting(Struct, frozen=True, omit_defaults=True):
     probabilities: bytes
     box: tuple[int, int, int, int]
     mask: Mask | None
     crop: bytes
+    attributes: dict[str, tuple[str, float]] | None = None
+    embedding: bytes | None = None
 
 
 class Parcel(Struct, frozen=True):
@@ -29,6 +36,7 @@ class Parcel(Struct, frozen=True):
     classifier: str
     outcome: list[PackedSighting] | Failure
     preview: Preview | None = None
+    taxonomy: str | None = None  # as JSON, unless it is the standard one
 
     def seen(self) -> Seen:
         if isinstance(self.outcome, Failure):
@@ -36,7 +44,12 @@ class Parcel(Struct, frozen=True):
         return Scene(
             [
                 Sighting(
-                    np.frombuffer(s.probabilities, np.float16), s.box, s.mask, *unpack_crop(s.crop)
+                    np.frombuffer(s.probabilities, np.float16),
+                    s.box,
+                    s.mask,
+                    *unpack_crop(s.crop),
+                    s.attributes,
+                    np.frombuffer(s.embedding, np.float16) if s.embedding else None,
                 )
                 for s in self.outcome
             ]
@@ -57,16 +70,29 @@ def unpack_crop(packed: bytes) -> tuple[np.ndarray, np.ndarray]:
     return np.dstack([red + green, green, blue + green]), cloth > 0
 
 
-def pack(product: Product, seen: Seen, segmenter: str, classifier: str) -> bytes:
+@lru_cache(maxsize=8)
+def classes_of(taxonomy: str | None) -> Classes:
+    return Classes(Taxonomy(msgspec.json.decode(taxonomy)) if taxonomy else STANDARD)
+
+
+def pack(product: Product, seen: Seen, models: Models) -> bytes:
+    versions = models.segmenter_version, models.classifier_version
     if isinstance(seen, ProductError):
-        parcel = Parcel(product, segmenter, classifier, Failure(seen.code, seen.message))
-    else:
-        packed = [
-            PackedSighting(s.probabilities.tobytes(), s.box, s.mask, pack_crop(s.crop, s.cloth))
-            for s in seen.garments
-        ]
-        parcel = Parcel(product, segmenter, classifier, packed, seen.preview)
-    return msgspec.json.encode(parcel)
+        return msgspec.json.encode(Parcel(product, *versions, Failure(seen.code, seen.message)))
+    packed = [
+        PackedSighting(
+            s.probabilities.tobytes(),
+            s.box,
+            s.mask,
+            pack_crop(s.crop, s.cloth),
+            s.attributes,
+            None if s.embedding is None else s.embedding.tobytes(),
+        )
+        for s in seen.garments
+    ]
+    own = models.taxonomy is not STANDARD
+    taxonomy = msgspec.json.encode(models.taxonomy.tree).decode() if own else None
+    return msgspec.json.encode(Parcel(product, *versions, packed, seen.preview, taxonomy))
 
 
 unpack = msgspec.json.Decoder(Parcel).decode

@@ -28,7 +28,7 @@ class VisionPool:
         self.ready: SimpleQueue[tuple[Download, Wanted, Future[Seen]] | None] = SimpleQueue()
         self.closing = False
         on_gpu = engines.backend in ("tensorrt", "cuda")
-        self.companions = [Companion(engines.networks) for _ in range(threads * on_gpu)]
+        self.companions = [Companion(engines) for _ in range(threads * on_gpu)]
         self.threads = [
             threading.Thread(target=self._work, args=[companion], daemon=True)
             for companion in (self.companions if on_gpu else repeat(None, threads))

@@ -8,13 +8,13 @@ import cv2
 import numpy as np
 from pycocotools import mask as run_lengths
 
-from hangtag.engines.classifier import Named
+from hangtag.engines.classes import Named
 from hangtag.engines.dispatch import EngineFailure
 from hangtag.engines.loading import Engines
 from hangtag.engines.regions import cut
 from hangtag.shared.errors import ProductError
 from hangtag.shared.images import Picture
-from hangtag.shared.records import Mask, Preview
+from hangtag.shared.records import Mask, Options, Preview
 
 CROP_SIDE = 88
 PREVIEW_SIDE = 192
@@ -27,6 +27,8 @@ class Sighting:
     mask: Mask | None
     crop: np.ndarray  # (CROP_SIDE, CROP_SIDE, 3) of the garment's box
     cloth: np.ndarray  # which pixels of the crop are the garment
+    attributes: dict[str, tuple[str, float]] | None = None
+    embedding: np.ndarray | None = None  # float16
 
 
 @dataclass(frozen=True)
@@ -36,23 +38,23 @@ class Scene:
 
 
 class Wanted(NamedTuple):
-    masks: bool = False
+    options: Options = Options()
     preview: bool = False
 
 
 Seen = Scene | ProductError
 
 
-def sighting_of(picture: Picture, garment: Named, with_mask: bool) -> Sighting:
+def sighting_of(picture: Picture, garment: Named, options: Options) -> Sighting:
     width, height = picture.size
     mask = garment.region.mask(width, height)
     x, y, box_width, box_height = cv2.boundingRect(mask)
     encoded = None
-    if with_mask:
+    if options.masks:
         counts = run_lengths.encode(cv2.transpose(mask).T)["counts"]
         encoded = Mask((height, width), counts.decode("ascii"))
 
-    frame = garment.region.box
+    frame, embedding = garment.region.box, garment.embedding
     coverage = garment.region.within(frame, CROP_SIDE)
     # Pixels on the outline are part background or skin, and would add a colour of their own.
     inner = cv2.erode(coverage, np.ones((3, 3), np.uint8)) > 160
@@ -62,6 +64,10 @@ def sighting_of(picture: Picture, garment: Named, with_mask: bool) -> Sighting:
         mask=encoded,
         crop=cut(picture.pixels, frame, CROP_SIDE),
         cloth=inner if inner.sum() >= 100 else coverage >= coverage.max() // 2,
+        attributes=garment.attributes if options.attributes else None,
+        embedding=embedding.astype(np.float16)
+        if options.embeddings and embedding is not None
+        else None,
     )
 
 
@@ -72,7 +78,7 @@ def outline_of(mask: np.ndarray) -> str:
 
 
 def scene_of(picture: Picture, garments: Sequence[Named], wanted: Wanted) -> Scene:
-    sightings = [sighting_of(picture, garment, wanted.masks) for garment in garments]
+    sightings = [sighting_of(picture, garment, wanted.options) for garment in garments]
     if not wanted.preview:
         return Scene(sightings)
     width, height = (

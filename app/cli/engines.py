@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from hangtag.cli.options import backend_option
+from hangtag.cli.options import backend_option, models_option
 from hangtag.cli.output import print_table
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import Settings
@@ -22,15 +22,17 @@ def engines() -> None:
 
 
 @engines.command()
+@models_option
 @backend_option
 @click.option("--for-gpu", is_flag=True, help="Also prepare the fp16 graphs where there is no GPU.")
 def build(for_gpu: bool, **flags: Any) -> None:
     """Fetch the weights and build the engines, so that later starts need no network."""
     from hangtag.engines.graphs import graphs
     from hangtag.engines.loading import load_engines
+    from hangtag.engines.models import open_models
 
     settings = Settings.load(**flags)
-    for graph in graphs(settings.cache_folder) if for_gpu else ():
+    for graph in graphs(open_models(settings), settings.cache_folder) if for_gpu else ():
         graph.half()
         graph.reference()
     loaded = load_engines(settings)
@@ -39,30 +41,32 @@ def build(for_gpu: bool, **flags: Any) -> None:
 
 
 @engines.command()
-def check() -> None:
+@models_option
+def check(**flags: Any) -> None:
     """Show each back end's agreement with float32 and its speed, or why it is unavailable."""
     from hangtag.engines.graphs import graphs
     from hangtag.engines.loading import BACKENDS, Unusable, load_backend
+    from hangtag.engines.models import open_models
     from hangtag.engines.timing import images_per_second
 
-    settings, rows = Settings.load(), []
-    both = graphs(settings.cache_folder)
+    settings, rows = Settings.load(**flags), []
+    needed = graphs(models := open_models(settings), settings.cache_folder)
     for backend in BACKENDS:
         try:
-            loaded = load_backend(backend, settings)
+            loaded = load_backend(backend, models, settings)
         except HangtagError as error:
             rows.append(
                 [backend, f"unavailable: {error.reason if isinstance(error, Unusable) else error}"]
             )
             continue
-        cosines = (g.agreement(network) for g, network in zip(both, loaded.networks, strict=True))
+        cosines = (f"{one.name} {one.agreement(loaded.networks[one.name]):.4f}" for one in needed)
         sizes, callers = CPU_BATCHES, settings.threads
         if backend != "cpu":
             sizes, callers = sorted({1, 8, 32, settings.gpu_batch}), GPU_CALLERS
         speeds = [
-            f"{images_per_second(both, loaded.networks, n, callers):,.0f} at {n}" for n in sizes
+            f"{images_per_second(needed, loaded.networks, n, callers):,.0f} at {n}" for n in sizes
         ]
-        agreement = "segmenter {:.4f}, classifier {:.4f}".format(*cosines)
+        agreement = ", ".join(cosines)
         rows.append([backend, f"{agreement}; {', '.join(speeds)}"])
         loaded.close()
-    print_table(["Back end", "Cosine with float32; images/s through both, by batch size"], [], rows)
+    print_table(["Back end", "Cosine with float32; images/s through all, by batch size"], [], rows)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hangtag.cli.jobs import follow
-from hangtag.cli.options import colors_option, feed_options, masks_option, previews_option
+from hangtag.cli.options import feed_options, previews_option, record_options
 from hangtag.cli.output import log_skipped, print_lines, skipped_text
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import digest
@@ -39,9 +39,8 @@ def default_job(inputs: tuple[str, ...], *choices: object) -> str:
 @click.option("--job", help="Naming a job again adds what it lacks.  [default: after the feed]")
 @click.option("--wait", is_flag=True, help="Show progress until every product has a record.")
 @click.option("--dry-run", is_flag=True, help="Print the products as understood; needs no Redis.")
-@masks_option
+@record_options
 @click.option("--book", metavar="BOOK", help="This job's price book.  [default: the workers']")
-@colors_option
 @previews_option
 @feed_options
 def enqueue(

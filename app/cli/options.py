@@ -58,11 +58,27 @@ def feed_options(command: Command) -> Command:
     return with_reading
 
 
+def record_options(command: Command) -> Command:
+    """The flags that change what a record holds."""
+    command = click.option("--colors", metavar="K", help="K-means clusters.  [default: 5]")(command)
+    for flag, added in (
+        ("--embeddings", "embedding, for similarity search"),
+        ("--attributes", "pattern, sleeves and material"),
+        ("--masks", "mask"),
+    ):
+        option = click.option(flag, is_flag=True, default=None, help=f"Add each garment's {added}.")
+        command = option(command)
+    return command
+
+
 book_option = click.option(
     "--book", metavar="BOOK", help="A price book.  [default: the starter book]"
 )
-masks_option = click.option("--masks", is_flag=True, default=None, help="Add each garment's mask.")
-colors_option = click.option("--colors", metavar="K", help="K-means clusters.  [default: 5]")
+models_option = click.option(
+    "--models",
+    metavar="LOCATION",
+    help="A model folder, s3://BUCKET/PREFIX or hf://OWNER/NAME.  [default: the shipped one]",
+)
 backend_option = click.option(
     "--backend",
     type=click.Choice(["auto", "tensorrt", "cuda", "cpu"]),

@@ -12,10 +12,10 @@ import click
 from hangtag.cli.options import (
     backend_option,
     book_option,
-    colors_option,
     feed_options,
-    masks_option,
+    models_option,
     previews_option,
+    record_options,
 )
 from hangtag.cli.output import counted, skipped_text
 from hangtag.shared.errors import HangtagError
@@ -41,10 +41,10 @@ MAX_SHOWN = 20
     type=click.Choice(["table", "jsonl"]),
     help="What to print.  [default: a table on a terminal; else jsonl, or nothing with --out]",
 )
-@masks_option
+@record_options
 @book_option
-@colors_option
 @previews_option
+@models_option
 @backend_option
 @click.option("--threads", metavar="N", help="Cores to use.  [default: all]")
 @click.option("--show", is_flag=True, help="Save a picture of each step, for up to 20 photos.")

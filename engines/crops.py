@@ -1,0 +1,64 @@
+"""A subclass engine of plain image classifiers, each shown one garment cut out on white."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from hangtag.engines.classes import Classes, Named, prominence, softmax
+from hangtag.engines.cpu import Network
+from hangtag.engines.models import Choice, Crops, choices_in
+from hangtag.engines.regions import Region, cut, padded
+
+
+def cut_out(picture: np.ndarray, garment: Region, side: int) -> np.ndarray:
+    box = padded(garment.box, 0.1, 0.1)
+    return np.where(garment.within(box, side)[..., None] > 127, cut(picture, box, side), 255)
+
+
+def classes_under(choice: Choice) -> list[str]:
+    return [name for one in choices_in(choice) for name, under in one.options.items() if not under]
+
+
+class CropClassifier:
+    def __init__(self, networks: Mapping[str, Network], crops: Crops, classes: Classes) -> None:
+        self.networks, self.crops, self.classes = networks, crops, classes
+
+    def descend(self, choice: Choice, crop: np.ndarray, given: np.ndarray | None) -> np.ndarray:
+        """Only the likeliest branch's network runs; the others share their odds out evenly.
+
+        `given` are a detector's odds for each class. They decide wherever superclasses differ.
+        """
+        members = np.array(
+            [
+                np.isin(self.classes.names, classes_under(under) if under else name)
+                for name, under in choice.options.items()
+            ]
+        )
+        kinds = set(self.classes.superclasses[members.any(axis=0)])
+        if given is not None and len(kinds) > 1 and any(choice.options.values()):
+            odds = members @ given + 1e-6
+        elif choice.network:
+            odds = softmax(self.networks[choice.network](crop[None])[0])
+        else:
+            odds = np.ones(len(members))
+        spread = members / members.sum(axis=1, keepdims=True)
+        if under := list(choice.options.values())[odds.argmax()]:
+            spread[odds.argmax()] = self.descend(under, crop, given)
+        return np.asarray(odds @ spread / odds.sum())
+
+    def name(self, picture: np.ndarray, garment: Region) -> Named:
+        given = None
+        if garment.superclasses:
+            each = [garment.superclasses.get(name, 0) for name in self.classes.superclasses]
+            given = each / self.classes.same_superclass.sum(axis=0)
+        crop = cut_out(picture, garment, self.crops.side)
+        return Named(garment, self.descend(self.crops.root, crop, given))
+
+    def __call__(
+        self, pictures: Sequence[np.ndarray], outfits: Sequence[Sequence[Region]]
+    ) -> list[list[Named]]:
+        outcomes = []
+        for picture, garments in zip(pictures, outfits, strict=True):
+            named = (self.name(picture, one) for one in sorted(garments, key=prominence)[::-1])
+            outcomes.append([one for one in named if one.probabilities[-1] < 0.5])
+        return outcomes

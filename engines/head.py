@@ -1,0 +1,80 @@
+"""Turns the tower's embeddings into classes and attributes, by their likeness to text prompts."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from hangtag.engines.classes import Classes, softmax
+from hangtag.engines.regions import Region
+
+LOGIT_SCALE = 117.3  # SigLIP's own
+SEGMENTER_SAY = 0.7  # the weight of how a garment is worn, beside how it looks
+NEARNESS = 8  # how quickly an anchor's pull fades with distance
+CLOSE_UP = "=close-up"  # among the prompts' labels; those of attributes read NAME=VALUE
+UNSURE_BELOW = 0.7
+
+
+def features(embeddings: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """The embedding, and its nearness to each anchor.
+
+    Anchors stand for the training photos. Far from all of them, the prompts alone decide.
+    """
+    unit = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)
+    return np.hstack([embeddings, np.exp(NEARNESS * (unit @ anchors.T - 1))])
+
+
+class Head:
+    def __init__(self, arrays: Mapping[str, np.ndarray], classes: Classes) -> None:
+        self.classes = classes
+        self.prompts, self.anchors, self.correction = (
+            arrays[name].astype(np.float32) for name in ("prompts", "anchors", "correction")
+        )
+        self.temperature = float(arrays["temperature"])
+        labels = arrays["labels"].tolist()
+        names = list(dict.fromkeys(labels))
+        self.first_prompts = [labels.index(name) for name in names]
+        self.columns = [names.index(name) for name in classes.names]
+        self.close_up = names.index(CLOSE_UP)
+        self.attributes: dict[str, dict[str, int]] = {}
+        for column, name in enumerate(names):
+            attribute, _, value = name.partition("=")
+            if attribute and value:
+                self.attributes.setdefault(attribute, {})[value] = column
+
+    def likeness(self, embeddings: np.ndarray) -> np.ndarray:
+        """For each label, that of its nearest prompt."""
+        each = LOGIT_SCALE * embeddings @ self.prompts.T
+        return np.maximum.reduceat(each, self.first_prompts, axis=1)
+
+    def logits(
+        self, embeddings: np.ndarray, likeness: np.ndarray, garments: Sequence[Region]
+    ) -> np.ndarray:
+        """Over the classes, for a figure and then its garments."""
+        logits: np.ndarray = (
+            likeness[:, self.columns] + features(embeddings, self.anchors) @ self.correction
+        )
+        fit = np.log(np.array([one.parts for one in garments]) @ self.classes.fits_part + 0.02)
+        fit[:, -1] = fit.max(axis=1)  # the segmenter may take a bag for a garment
+        logits[1:] += SEGMENTER_SAY * fit
+        return logits
+
+    def probabilities(
+        self, embeddings: np.ndarray, likeness: np.ndarray, garments: Sequence[Region]
+    ) -> np.ndarray:
+        logits = self.logits(embeddings, likeness, garments)
+        odds = softmax(logits / self.temperature)
+        # Fabric that fills the frame could be from any garment, but is from one.
+        lead = likeness[0, self.close_up] - likeness[0, self.columns].max()
+        filled = sum(garment.area for garment in garments)
+        close_up = 1 / (1 + np.exp(-(lead + 12 * (filled - 0.8))))
+        vague = softmax(logits[:, :-1] / 6)
+        return np.asarray((1 - close_up) * odds + close_up * np.pad(vague, ((0, 0), (0, 1))))
+
+    def described(self, likeness: np.ndarray) -> dict[str, tuple[str, float]]:
+        """Each attribute's likeliest value and its confidence, where that is high enough."""
+        found = {}
+        for attribute, columns in self.attributes.items():
+            odds = softmax(likeness[list(columns.values())])
+            if (best := float(odds.max())) >= UNSURE_BELOW:
+                found[attribute] = list(columns)[odds.argmax()], round(best, 3)
+        return found

@@ -13,33 +13,10 @@ from torchvision.models import resnet18
 from torchvision.models.detection import MaskRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
+from hangtag.training.networks import LightUNet
+
 SIDE = 256
 PROPOSALS = 1000
-
-
-def convolutions(inputs: int, outputs: int) -> nn.Module:
-    return nn.Sequential(
-        nn.Conv2d(inputs, outputs, 3, padding=1),
-        nn.ReLU(),
-        nn.Conv2d(outputs, outputs, 3, padding=1),
-        nn.ReLU(),
-    )
-
-
-class LightUNet(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.down = nn.ModuleList(map(convolutions, (3, 16, 32, 64), (16, 32, 64, 128)))
-        self.up = nn.ModuleList(map(convolutions, (192, 96, 48), (64, 32, 16)))
-        self.head = nn.Conv2d(16, 1, 1)
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        skips = []
-        for block in self.down:
-            skips.append(x := block(nn.functional.max_pool2d(x, 2) if skips else x))
-        for block, skip in zip(self.up, skips[-2::-1], strict=True):
-            x = block(torch.cat([nn.functional.interpolate(x, scale_factor=2), skip], 1))
-        return self.head(x)
 
 
 class PaperPipeline:

@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import settings
@@ -7,7 +8,7 @@ from hangtag.engines import nvidia
 from hangtag.engines.loading import load_engines
 from hangtag.shared.settings import Settings
 from tests.fleet import Fleet
-from tests.helpers import skip_unless
+from tests.helpers import IMAGES, in_process, skip_unless
 from tests.servers import Minio, Redis, program
 from tests.shop import Shop
 
@@ -29,6 +30,26 @@ os.environ.update(
 @pytest.fixture(scope="session")
 def engines():
     return load_engines(Settings.load())
+
+
+@pytest.fixture(scope="session")
+def wardrobe(tmp_path_factory):
+    """The examples, in a folder for each class as a user might name them."""
+    pytest.importorskip("supervision")
+    root = tmp_path_factory.mktemp("wardrobe")
+    folders = {"T-Shirts": "t-shirt", "Hoodie": "hoodie", "jeans": "jeans", "Bags": "handbag"}
+    for folder, name in (folders | {"midi_skirt": "pleated-skirt", "Dresses": "sundress"}).items():
+        (root / folder).mkdir()
+        shutil.copy(IMAGES / f"{name}.jpg", root / folder)
+    return root
+
+
+@pytest.fixture(scope="session")
+def outlined(wardrobe, tmp_path_factory):
+    """The wardrobe as a model-labelled COCO dataset."""
+    out = tmp_path_factory.mktemp("outlined")
+    in_process("label", wardrobe, "--out", out, "--confidence", 0.5)
+    return out
 
 
 @pytest.fixture

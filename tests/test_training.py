@@ -1,32 +1,33 @@
-"""Needs the `train` extra."""
+"""`hangtag train`, briefly but for real. Needs the `train` extra."""
+
+import json
+import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from hangtag.engines import models
+import hangtag
 from hangtag.engines.cpu import CpuNetwork
-from hangtag.engines.parts import SEAM, Part
+from hangtag.engines.graphs import graphs
+from hangtag.engines.models import Models
+from hangtag.engines.parts import SEAM, TOWER_REGIONS, Part
+from hangtag.engines.siglip import tower_weights
+from hangtag.engines.siglip_graph import TowerWriter
+from hangtag.engines.views import tower_inputs
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.images import decode
 from hangtag.shared.settings import Settings
-from tests.helpers import IMAGES
+from tests.helpers import IMAGES, agreement_in_pytorch, in_process
 
 torch = pytest.importorskip("torch")
 segmenter = pytest.importorskip("hangtag.training.segmenter")
+courses = pytest.importorskip("hangtag.training.course")
 
 
-@pytest.fixture
-def photos(tmp_path):
-    """The three kinds of folder, each holding the red T-shirt."""
-    image = Image.open(IMAGES / "t-shirt.jpg").resize((240, 300))
-    red = np.asarray(image)[..., 1] < 120
-    for name in ("street", "home", "studio", "outlines"):
-        (tmp_path / name).mkdir()
-        image.save(tmp_path / name / "a.jpg")
-        Image.fromarray(red.astype(np.uint8)).save(tmp_path / name / "a.png")
-        rows = "image,split,mask,superclass\na.jpg,train,a.png,top\nunread.jpg,dev,unread.png,top\n"
-        (tmp_path / name / "labels.csv").write_text(rows)
-    (tmp_path / "street" / "legend.csv").write_text("value,name,meaning\n0,null,\n1,t-shirt,top\n")
-    return tmp_path
+def first(name, models):
+    (record,) = hangtag.run(IMAGES / f"{name}.jpg", models=models)
+    return record.garments[0] if record.garments else None
 
 
 def test_any_allowed_part_is_as_good_as_another():
@@ -41,28 +42,154 @@ def test_any_allowed_part_is_as_good_as_another():
     assert loss(Part.TOP) < 0.01 < loss(Part.SKIRT) < loss(Part.SKIN)
 
 
-def test_training_resumes_and_its_export_matches_torch(photos):
-    checkpoint = photos / "segmenter.pt"
-    with torch.compiler.set_stance("force_eager"):
-        segmenter.train_segmenter(photos, photos / "outlines", checkpoint, steps=1)
-        segmenter.train_segmenter(photos, photos / "outlines", checkpoint, steps=2)
-    state = torch.load(checkpoint, map_location="cpu")
-    assert state["optimiser"]["state"][0]["step"] == 2
+def taught(course, stop_at=None, review=None):
+    """The weights of a small network after a course, and the steps that it was given."""
+    torch.manual_seed(0)
+    network, given = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Linear(3, 1)), []
 
-    segmenter.export_segmenter(checkpoint, photos / "segmenter.onnx")
+    def batches(steps):
+        for step in steps:
+            if step == stop_at:
+                raise KeyboardInterrupt
+            given.append(step)
+            yield [torch.full((4, 3), float(step))]
+
+    groups = [{"params": network.parameters(), "lr": 0.1}]
+    course.run(network, groups, batches, lambda x: network(x).square().mean(), review)
+    return network[1].weight.tolist(), given
+
+
+def test_an_interrupted_course_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
+    monkeypatch.setattr(courses, "CHECKPOINT_SECONDS", -1)
+    broken = courses.Course(tmp_path / "broken.pt", 10)
+    with pytest.raises(KeyboardInterrupt):
+        taught(broken, stop_at=6)
+    assert taught(broken) == (taught(courses.Course(tmp_path / "whole.pt", 10))[0], [6, 7, 8, 9])
+    with pytest.raises(HangtagError, match="other data or options"):
+        taught(courses.Course(tmp_path / "broken.pt", 10, recipe="another"))
+
+
+def test_a_stage_ends_after_three_reviews_without_a_new_low(tmp_path):
+    course, losses = courses.Course(tmp_path / "stage.pt", 40), iter([5, 4, 6, 3, 4, 4, 4, 1])
+    assert len(taught(course, review=(2, losses.__next__))[1]) == 14
+    assert taught(course)[1] == []
+
+
+def test_a_further_trained_segmenter_runs_and_matches_its_weights(outlined, tmp_path):
+    in_process("train", "segmenter", outlined, "--out", tmp_path, "--steps", 2)
+    assert Models(tmp_path).segmenter_version != Models().segmenter_version
+    assert Models(tmp_path).classifier_version == Models().classifier_version
+    assert first("jeans", tmp_path).subclass == "jeans"
+    assert not any(path.is_dir() for path in tmp_path.iterdir())
+
     network = segmenter.SegmenterNetwork().eval()
-    network.load_state_dict(state["network"])
-    pixels = next(segmenter.batches(photos, photos / "outlines", [0]))[0][:3]
-    exported = CpuNetwork(photos / "segmenter.onnx", 1, exact=True)(pixels.numpy())
-    np.testing.assert_allclose(exported, network(pixels).detach(), atol=2e-3, rtol=1e-3)
-    assert b"site-packages" not in (photos / "segmenter.onnx").read_bytes()
+    network.load_state_dict(segmenter.load_file(tmp_path / "segmenter.safetensors"))
+    pixels = np.array(Image.open(IMAGES / "jeans.jpg").resize((224, 224)))[None]
+    exported = CpuNetwork(tmp_path / "segmenter.onnx", 1, exact=True)(pixels)
+    np.testing.assert_allclose(exported, network(torch.from_numpy(pixels)).detach(), atol=0.2)
+    assert b"site-packages" not in (tmp_path / "segmenter.onnx").read_bytes()
+
+
+def test_a_segmenter_is_not_trained_on_classes_alone(wardrobe, tmp_path):
+    with pytest.raises(HangtagError, match="hangtag label"):
+        in_process("train", "segmenter", wardrobe, "--out", tmp_path)
+
+
+def test_the_classifier_learns_a_shops_own_use_of_a_name(tmp_path):
+    (folder := tmp_path / "data" / "maxi-skirt").mkdir(parents=True)
+    for number in range(12):
+        Image.open(IMAGES / "pleated-skirt.jpg").rotate(number - 6).save(folder / f"{number}.jpg")
+    assert first("pleated-skirt", None).subclass == "midi-skirt"
+    in_process("train", "classifier", folder.parent, "--out", tmp_path / "new")
+    names = [first(name, tmp_path / "new").subclass for name in ("pleated-skirt", "jeans")]
+    assert names == ["maxi-skirt", "jeans"]
+
+
+@pytest.mark.parametrize(
+    ("backbone", "hierarchy", "networks"), [("lenet5", "zone", 3), ("cnn", "flat", 1)]
+)
+def test_the_hierarchy_papers_networks_learn(wardrobe, tmp_path, backbone, hierarchy, networks):
+    design = "--backbone", backbone, "--hierarchy", hierarchy, "--side", 32, "--epochs", 80
+    for path in wardrobe.glob("*/*"):  # twins, so that what is held out is also taught
+        (folder := tmp_path / "data" / path.parent.name).mkdir(parents=True)
+        for number in range(3):
+            shutil.copy(path, folder / f"{number}.jpg")
+    in_process("train", "classifier", tmp_path / "data", "--out", out := tmp_path / "new", *design)
+    assert len(list(out.glob("crops-*.onnx"))) == networks + (hierarchy == "zone")
+    assert (first("jeans", out).subclass, first("handbag", out)) == ("jeans", None)
+    assert first("sundress", out).superclass == "dress"
+    assert agreement_in_pytorch(graphs(Models(out), tmp_path)[-1]) > 0.9999
+
+
+def test_a_pretrained_backbone_is_tuned_in_four_stages(wardrobe, tmp_path, monkeypatch):
+    stages, run = [], courses.Course.run
+
+    def noted(course, network, groups, *others):
+        stages.append(sum(one.numel() for one in network.parameters() if one.requires_grad))
+        run(course, network, groups, *others)
+
+    monkeypatch.setattr(courses.Course, "run", noted)
+    design = "--backbone", "resnet18.a1_in1k", "--hierarchy", "flat", "--side", 64, "--epochs", 1
+    in_process("train", "classifier", wardrobe, "--out", tmp_path, *design)
+    assert [round(count / 1e6, 1) for count in stages] == [0, 8.4, 10.5, 11.2]
+    assert agreement_in_pytorch(graphs(Models(tmp_path), tmp_path)[-1]) > 0.9999
+
+
+@pytest.mark.parametrize("name", ["torchvision/mobilenet_v3_small", "vit_tiny_patch16_224"])
+def test_backbones_are_found_by_name(name):
+    from hangtag.training.networks import backbone_named
+
+    assert backbone_named(name, False, 64, 5)(torch.zeros(2, 64, 64, 3)).shape == (2, 5)
+    with pytest.raises(HangtagError, match="give a timm name"):
+        backbone_named(f"{name}x", False, 64, 5)
+
+
+def test_a_taxonomy_of_ones_own_needs_no_photos(tmp_path, capsys):
+    in_process("train", "taxonomy")
+    tree = json.loads(capsys.readouterr().out)
+    tree["upper"]["top"].remove("long-sleeve-tee")
+    tree["upper"]["nautical"] = {"Breton top": ["a long sleeve top with navy sailor stripes"]}
+    tree["carried"] = {"bag": ["handbag"]}
+    (tmp_path / "ours.json").write_text(json.dumps(tree), "utf-8-sig")
+    in_process("train", "taxonomy", tmp_path / "ours.json", "--out", out := tmp_path / "new")
+
+    records = hangtag.run(IMAGES, models=out, out=tmp_path / "results")
+    names = {(g.zone, g.superclass, g.subclass) for record in records for g in record.garments[:1]}
+    assert names > {("upper", "nautical", "Breton top"), ("carried", "bag", "handbag")}
+    assert ("lower", "bottom", "jeans") in names and all(record.price for record in records)
+    in_process("results", tmp_path / "results", "--category", "nautical")
+    assert len(capsys.readouterr().out.splitlines()) == 1
+
+
+def test_distilling_brings_the_quick_tower_nearer_the_published_one(engines, tmp_path, monkeypatch):
+    from hangtag.training import tower
+
+    monkeypatch.setattr(tower, "LEARNING_RATE", 1e-4)
+    pixels = decode((IMAGES / "hoodie.jpg").open("rb")).pixels
+    figures, weights = (
+        [(pixels, engines.segmenter([pixels])[0])],
+        tower_weights(Settings.load().cache_folder),
+    )
+    prompts, course = engines.classifier.head.prompts, courses.Course(tmp_path / "tower.pt", 5)
+    changes = tower.train_tower(weights, figures, prompts, course, tmp_path / "teacher")
+    (lesson,) = tower.lessons_from(weights, figures, tmp_path / "teacher")
+
+    def likeness(changes):
+        graph = TowerWriter(weights, changes).write().SerializeToString()
+        ours = CpuNetwork(graph, 1, exact=True)(*(x[None] for x in tower_inputs(*figures[0])))[0, 0]
+        return ours @ lesson.answer[0] / np.linalg.norm(ours) / np.linalg.norm(lesson.answer[0])
+
+    learned = ("up/", "down/", "positions")
+    assert likeness(changes) > likeness(
+        {k: v for k, v in changes.items() if not k.startswith(learned)}
+    )
 
 
 def test_our_tower_equals_the_published_model():
     from transformers import SiglipVisionConfig, SiglipVisionModel
 
     cache = Settings.load().cache_folder
-    weights = models.tower_weights(cache)
+    weights = tower_weights(cache)
     published = SiglipVisionModel(SiglipVisionConfig()).eval()
     names = published.state_dict()
     published.load_state_dict(
@@ -71,7 +198,7 @@ def test_our_tower_equals_the_published_model():
     pixels = np.array(Image.open(IMAGES / "jeans.jpg").resize((160, 160)))[None]
     scaled = torch.from_numpy(pixels).permute(0, 3, 1, 2) / 127.5 - 1
     expected = published(scaled, interpolate_pos_encoding=True).pooler_output.detach()
-    tower = CpuNetwork(models.tower_graph(cache, int8=False), 1, exact=True)
+    tower = CpuNetwork(TowerWriter(weights, {}).write().SerializeToString(), 1, exact=True)
     np.testing.assert_allclose(
-        tower(pixels, np.zeros((1, 16, 100), np.float32))[:, 0], expected, atol=2e-3
+        tower(pixels, np.zeros((1, TOWER_REGIONS, 100), np.float32))[:, 0], expected, atol=2e-3
     )

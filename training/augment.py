@@ -1,7 +1,7 @@
 """Makes the training photos look like those of shops that we have no photos of."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -13,6 +13,22 @@ from hangtag.training.samples import UNSURE, Sample, bits
 SKIN_LIKE = [(232, 196, 176), (222, 184, 150), (240, 214, 205), (196, 150, 116), (150, 104, 76)]
 
 
+@dataclass(frozen=True)
+class Wardrobe:
+    """The photos that lend prints and fabrics to others."""
+
+    outfits: Sequence[Sample]
+    flats: Sequence[Sample]
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample]) -> "Wardrobe":
+        clothed = [sample for sample in samples if sample.garments.any()] or samples
+        return cls(
+            [sample for sample in clothed if sample.worn] or clothed,
+            [sample for sample in clothed if not sample.worn] or clothed,
+        )
+
+
 def any_of(samples: Sequence[Sample], rng: Generator) -> Sample:
     return samples[int(rng.integers(len(samples)))]
 
@@ -21,6 +37,8 @@ def frame(sample: Sample, side: int, rng: Generator, worn: bool) -> Sample:
     """Crops as a shop might: the whole photo, the figure, half of it, or a close-up."""
     height, width = sample.subject.shape
     x, y, box_width, box_height = cv2.boundingRect(sample.subject)
+    if not box_width:
+        box_width, box_height = width, height
     centre_x, centre_y = x + box_width / 2, y + box_height / 2
     full_length = worn and box_height > 2.2 * box_width
     choice = rng.random()
@@ -77,7 +95,7 @@ def cloth_colour(rng: Generator) -> np.ndarray:
 def fabric(flats: Sequence[Sample], side: int, rng: Generator) -> np.ndarray:
     """The middle of a real garment, tiled, which brings checks, stripes and prints."""
     donor = any_of(flats, rng)
-    depth = cv2.distanceTransform(donor.subject, cv2.DIST_C, 3)
+    depth = cv2.distanceTransform((donor.garments > 0).astype(np.uint8), cv2.DIST_C, 3)
     _, reach, _, (x, y) = cv2.minMaxLoc(depth)
     half = max(2, min(int(reach) - 2, 80))
     tile = int(rng.integers(side // 5, side // 2))
@@ -128,12 +146,21 @@ def backdrop(subject: np.ndarray, rng: Generator) -> np.ndarray:
     return paper
 
 
+def equalised(pixels: np.ndarray, limit: float) -> np.ndarray:
+    """CLAHE on the lightness alone, so that colours keep their hue."""
+    light, *chroma = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb))
+    light = cv2.createCLAHE(limit, (4, 4)).apply(light)
+    return cv2.cvtColor(cv2.merge([light, *chroma]), cv2.COLOR_YCrCb2RGB)
+
+
 def expose(pixels: np.ndarray, rng: Generator) -> np.ndarray:
     """Varies brightness, contrast and white balance, and adds a camera's blur or JPEG's blocks."""
     gain = rng.uniform(0.6, 1.4) if rng.random() < 0.4 else rng.uniform(0.95, 1.1)
     levels = (np.arange(256)[:, None] / 255) ** np.exp(rng.normal(0, 0.2))
     curve = np.clip(levels * 255 * gain * rng.normal(1, 0.025, 3), 0, 255).astype(np.uint8)
     exposed = cv2.LUT(np.clip(pixels, 0, 255).astype(np.uint8), curve[:, None])
+    if rng.random() < 0.08:
+        exposed = equalised(exposed, rng.uniform(1, 3))
     if rng.random() < 0.15:
         exposed = cv2.GaussianBlur(exposed, (5, 5), rng.uniform(0.4, 1.1))
     if rng.random() < 0.4:
@@ -142,42 +169,28 @@ def expose(pixels: np.ndarray, rng: Generator) -> np.ndarray:
     return np.asarray(exposed)
 
 
-def side_by_side(samples: Sequence[Sample]) -> Sample:
-    """Several products in one photo, as in a multipack."""
-    side = len(samples[0].pixels)
-
-    def joined(planes: list[np.ndarray], method: int = cv2.INTER_NEAREST_EXACT) -> np.ndarray:
-        return cv2.resize(np.hstack(planes), (side, side), interpolation=method)
-
-    return Sample(
-        joined([sample.pixels for sample in samples], cv2.INTER_AREA),
-        joined([sample.allowed for sample in samples]),
-        joined([sample.garments for sample in samples]),
-        joined([sample.subject for sample in samples]),
-    )
-
-
-def augment(
-    original: Sample, side: int, rng: Generator, outfits: Sequence[Sample], flats: Sequence[Sample]
+def restyle(
+    sample: Sample, rng: Generator, wardrobe: Wardrobe, worn: bool, on_paper: bool
 ) -> Sample:
-    """A new square view of `original`. `outfits` and `flats` lend prints and fabrics."""
-    worn = bool((original.subject != (original.garments > 0)).any())
-    sample = frame(original, side, rng, worn)
-    on_paper = rng.random() < 0.55
-    if on_paper and not worn and rng.random() < 0.12:
-        other = frame(any_of(flats, rng), side, rng, worn)
-        sample = side_by_side([sample, other])
-    pixels = redress(sample.pixels.astype(np.float32), sample, flats, rng)
+    pixels = redress(sample.pixels.astype(np.float32), sample, wardrobe.flats, rng)
     if rng.random() < 0.15:
-        pixels = add_print(pixels, sample, any_of(outfits, rng), rng)
+        pixels = add_print(pixels, sample, any_of(wardrobe.outfits, rng), rng)
     if worn and rng.random() < 0.4:
         tone = rng.uniform(0.35, 1.2) ** np.array([0.9, 1.0, 1.05], np.float32)
         skin = (sample.allowed & bits(Part.SKIN) > 0) & (sample.garments == 0)
-        pixels = blend(pixels, pixels * tone, skin)
+        pixels = blend(pixels, pixels * tone, skin & (sample.subject > 0))
     if on_paper:
         # Masks are a little loose, and a rim of the old scene would give the edge away.
         inner = cv2.erode(
             sample.subject, np.ones((2, 2), np.uint8), anchor=rng.integers(0, 2, 2).tolist()
         )
         pixels = blend(backdrop(sample.subject, rng), pixels, inner)
-    return replace(sample, pixels=expose(pixels, rng))
+    return replace(sample, pixels=np.clip(pixels, 0, 255).astype(np.uint8))
+
+
+def augment(original: Sample, side: int, rng: Generator, wardrobe: Wardrobe) -> Sample:
+    """A new square view of `original`."""
+    sample = frame(original, side, rng, original.worn)
+    on_paper = original.whole_subject and rng.random() < 0.55
+    sample = restyle(sample, rng, wardrobe, original.worn, on_paper)
+    return replace(sample, pixels=expose(sample.pixels, rng))

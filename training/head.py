@@ -1,96 +1,171 @@
-"""Fits a linear correction to the prompts, held near zero so that it carries to other shops."""
+"""Fits a correction to the prompts, held near zero so that it carries to other shops."""
 
-import random
-from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
-from tqdm import tqdm
+from scipy.optimize import minimize_scalar
+from scipy.special import logsumexp
+from sklearn.cluster import KMeans
 
-from hangtag.engines.classifier import CLASSES, GROUPS, SAME_GROUP
-from hangtag.engines.loading import Engines
-from hangtag.engines.regions import Region
-from hangtag.shared.settings import usable_cores
-from hangtag.shared.taxonomy import ZONE_OF
-from hangtag.training.photos import Photo, read_legend, read_photos
-from hangtag.training.samples import read_pixels
+from hangtag.engines.classes import Classes
+from hangtag.engines.classifier import Classifier
+from hangtag.engines.head import features
+from hangtag.engines.loading import Finder
+from hangtag.engines.parts import TOWER_WIDTH
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.files import cached_bytes
+from hangtag.training.course import on_all_cores
+from hangtag.training.examples import examples_in, folds_of, right_classes
+from hangtag.training.photos import Photo
+from hangtag.training.prompts import Arrays
 
-PHOTOS_PER_CLASS = 150
-OUTFITS = 450
-STIFFNESS = 0.003
+log = logging.getLogger(__name__)
 
-
-def chosen_photos(folder: Path) -> list[Photo]:
-    """As many of each superclass as there are, up to a limit."""
-    photos = read_photos(folder)
-    random.Random(0).shuffle(photos)
-    if (folder / "legend.csv").exists():
-        return [photo for photo in photos if photo.mask][:OUTFITS]
-    seen: Counter[tuple[str, ...]] = Counter()
-    chosen = []
-    for photo in photos:
-        seen[photo.superclasses] += 1
-        if seen[photo.superclasses] <= PHOTOS_PER_CLASS:
-            chosen.append(photo)
-    return chosen
+MOST_ANCHORS, EXAMPLES_PER_ANCHOR = 768, 6
+# The linear part acts on every shop's photos, and an anchor only near it.
+LINEAR_STIFFNESS, ANCHOR_STIFFNESS = 8.0, 0.5
+FOLDS = 4
+STRETCH = 1000  # photos
+FEWEST_TO_CALIBRATE = 200
 
 
-def answers(folder: Path, photo: Photo, garments: list[Region]) -> Iterator[tuple[int, np.ndarray]]:
-    """The garments whose label is known, each with the classes that are right for it."""
-    if photo.subclasses:
-        yield 0, np.isin(CLASSES, photo.subclasses)
-    elif photo.superclasses:
-        yield 0, np.isin(GROUPS, photo.superclasses)
-    elif photo.mask:
-        legend, values = read_legend(folder), np.asarray(Image.open(photo.mask))
-        for index, garment in enumerate(garments):
-            mask = garment.mask(values.shape[1], values.shape[0]) > 0
-            value = np.bincount(values[mask], minlength=1).argmax()
-            truth, (_, meaning) = values == value, legend[int(value)]
-            if meaning in ZONE_OF and (mask & truth).sum() > 0.5 * (mask | truth).sum():
-                yield index, np.equal(GROUPS, meaning)
+@dataclass(frozen=True)
+class Evidence:
+    """A row for each labelled garment."""
+
+    embeddings: np.ndarray
+    logits: np.ndarray  # before this correction
+    right: np.ndarray  # which classes are
+    folds: np.ndarray
+
+    def where(self, chosen: np.ndarray) -> "Evidence":
+        return Evidence(*(column[chosen] for column in vars(self).values()))
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Rare labels count for more, though not as much as to even them out."""
+        _, kinds, counts = np.unique(self.right, axis=0, return_inverse=True, return_counts=True)
+        weights = (counts[kinds.ravel()] + 20.0) ** -0.5
+        return np.asarray(weights / weights.mean(), np.float32)
 
 
-def fit(embeddings: np.ndarray, logits: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """(embedding width, classes). Part of it is shared by the subclasses of a superclass."""
-    features, prompted, wrong = map(torch.from_numpy, (embeddings, logits, ~right))
-    groups = torch.from_numpy(np.unique(SAME_GROUP, axis=0))
-    own = torch.zeros(features.shape[1], len(CLASSES), requires_grad=True)
-    shared = torch.zeros(features.shape[1], len(groups), requires_grad=True)
-    optimiser = torch.optim.LBFGS([own, shared], max_iter=60, line_search_fn="strong_wolfe")
+def gather(
+    photos: Sequence[Photo], finder: Finder, classifier: Classifier, seed: int, kept: Path
+) -> Evidence:
+    """Embedding is the slow part, so each stretch of it outlasts an interruption."""
+    head = classifier.head
+
+    def rows_of(photo: Photo) -> list[np.ndarray]:
+        pixels, rows, seen = photo.picture().pixels, [], {}
+        for example in examples_in(photo, pixels, finder):
+            if (first := example.figure[0].coverage.tobytes()) not in seen:
+                (seen[first],) = classifier.embed([(pixels, example.figure)])
+            vectors, row = seen[first], example.index + 1
+            logits = head.logits(vectors, head.likeness(vectors), example.figure)
+            right = right_classes(example.label, head.classes)
+            rows.append(np.hstack([vectors[row], logits[row], right]))
+        return rows
+
+    def stretch(start: int) -> bytes:
+        some = slice(start, start + STRETCH)
+        found = on_all_cores(rows_of, photos[some], f"embedding, from {start:,} of {len(photos):,}")
+        rows = [
+            np.append(row, fold)
+            for each, fold in zip(found, folds[some], strict=True)
+            for row in each
+        ]
+        return np.array(rows, np.float32).tobytes()
+
+    folds, count = folds_of(photos, FOLDS, seed), len(head.classes.names)
+    content = b"".join(
+        cached_bytes(Path(f"{kept}-{start}"), partial(stretch, start))
+        for start in range(0, len(photos), STRETCH)
+    )
+    if not content:
+        raise HangtagError("no labelled garment was found in these photos")
+    table = np.frombuffer(content, np.float32).reshape(-1, TOWER_WIDTH + 2 * count + 1).copy()
+    embeddings, logits, right = np.split(table[:, :-1], [TOWER_WIDTH, TOWER_WIDTH + count], axis=1)
+    return Evidence(embeddings, logits, right > 0, table[:, -1])
+
+
+def fit(evidence: Evidence, classes: Classes, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Anchors, and the correction. Part of that is shared by the subclasses of a superclass."""
+    distinct = np.unique(evidence.embeddings, axis=0)
+    count = min(MOST_ANCHORS, len(distinct) // EXAMPLES_PER_ANCHOR + 1)
+    anchors = KMeans(count, max_iter=15, random_state=seed).fit(distinct).cluster_centers_
+    anchors /= np.linalg.norm(anchors, axis=1, keepdims=True)
+    # Scaling a feature down stiffens it, and keeps the problem well conditioned.
+    stiffness = [LINEAR_STIFFNESS] * distinct.shape[1] + [ANCHOR_STIFFNESS] * count
+    scale = np.array(stiffness, np.float32) ** -0.5
+    inputs = torch.from_numpy(features(evidence.embeddings, anchors) * scale)
+    before, wrong = torch.from_numpy(evidence.logits).float(), torch.from_numpy(~evidence.right)
+    weights = torch.from_numpy(evidence.weights)
+    kin = np.vstack([np.eye(len(classes.names)), np.unique(classes.same_superclass, axis=0)])
+    spread = torch.from_numpy(kin).float()
+    free = torch.zeros(len(scale), len(kin), requires_grad=True)
+    optimiser = torch.optim.LBFGS(
+        [free], max_iter=60, history_size=10, line_search_fn="strong_wolfe"
+    )
 
     def loss() -> torch.Tensor:
         optimiser.zero_grad()
-        scores = prompted + features @ (own + shared @ groups)
+        scores = before + inputs @ (free @ spread)
         surprise = scores.logsumexp(1) - scores.masked_fill(wrong, -1e4).logsumexp(1)
-        total = surprise.mean() + STIFFNESS * (own.square().sum() + shared.square().sum())
+        total = surprise @ weights + free.square().sum()
         total.backward()  # type: ignore[no-untyped-call]
         return total
 
     optimiser.step(loss)  # type: ignore[no-untyped-call]
-    return (own + shared @ groups).detach().numpy()
+    return anchors, (free @ spread).detach().numpy() * scale[:, None]
 
 
-def write_correction(engines: Engines, folders: list[Path], head: Path) -> None:
-    def examples_in(folder: Path, photo: Photo) -> list[tuple[np.ndarray, ...]]:
-        pixels = read_pixels(photo)
-        (garments,) = engines.segmenter([pixels])
-        (embeddings,) = engines.classifier.embed([pixels], [garments])
-        logits = engines.classifier.prompted(embeddings, garments)
-        known = answers(folder, photo, garments)
-        return [(embeddings[index + 1], logits[index + 1], right) for index, right in known]
+def held_out_logits(evidence: Evidence, classes: Classes, seed: int) -> np.ndarray:
+    logits = evidence.logits.copy()
+    for fold in np.unique(evidence.folds):
+        if not (held := evidence.folds == fold).all():
+            anchors, correction = fit(evidence.where(~held), classes, seed)
+            logits[held] += features(evidence.embeddings[held], anchors) @ correction
+    return logits
 
-    examples = []
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        for folder in folders:
-            found = pool.map(partial(examples_in, folder), photos := chosen_photos(folder))
-            for some in tqdm(found, desc=folder.name, total=len(photos), unit="photo"):
-                examples += some
-    correction = fit(*(np.array(column) for column in zip(*examples, strict=True)))
-    arrays = dict(np.load(head), correction=correction.astype(np.float16))
-    np.savez(head, allow_pickle=False, **arrays)
+
+def temperature_for(logits: np.ndarray, right: np.ndarray) -> float:
+    def surprise(temperature: float) -> float:
+        scaled = logits / temperature
+        return float(np.mean(logsumexp(scaled, axis=1) - logsumexp(scaled, axis=1, b=right)))
+
+    return float(minimize_scalar(surprise, bounds=(0.5, 4)).x)
+
+
+def uncorrected(head: Arrays) -> Arrays:
+    width = head["prompts"].shape[1]
+    zeros = np.zeros_like(head["correction"][:width])
+    return head | {
+        "anchors": head["anchors"][:0],
+        "correction": zeros,
+        "temperature": np.array(1.0),
+    }
+
+
+def corrected(head: Arrays, evidence: Evidence, classes: Classes, seed: int) -> Arrays:
+    """`head`, with a further correction on top of the one that it has."""
+    anchors, correction = fit(evidence, classes, seed)
+    width, total = anchors.shape[1], head["correction"].astype(np.float32)
+    total[:width] += correction[:width]
+    head = head | {
+        "anchors": np.vstack([head["anchors"], anchors]).astype(np.float16),
+        "correction": np.vstack([total, correction[width:]]).astype(np.float16),
+    }
+    if len(evidence.logits) >= FEWEST_TO_CALIBRATE:
+        logits = held_out_logits(evidence, classes, seed)
+        head["temperature"] = np.array(temperature_for(logits, evidence.right))
+        rows = np.arange(len(logits))
+        before, after = (
+            evidence.right[rows, x.argmax(1)].mean() for x in (evidence.logits, logits)
+        )
+        log.info("right on held-out photos: %.1f%% before, %.1f%% after", 100 * before, 100 * after)
+    return head

@@ -1,66 +1,84 @@
-"""Makes the parts of the classifier that need no labels: its prompts and its 8-bit ranges."""
+"""Makes the classifier's head for a taxonomy from words alone."""
 
-import random
 import tomllib
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn.functional import normalize
+from tqdm import tqdm
 from transformers import AutoTokenizer, SiglipTextModel
+from transformers.utils import logging as transformers_logging
 
-from hangtag.engines.classifier import CLASSES, OTHER
-from hangtag.engines.cpu import CpuNetwork
-from hangtag.engines.models import SIGLIP, SIGLIP_REVISION, tower_weights
-from hangtag.engines.parts import TOWER_GRID, TOWER_REGIONS, TOWER_SIDE
-from hangtag.engines.regions import WHOLE_PICTURE, cut
-from hangtag.engines.siglip_graph import TowerWriter
-from hangtag.training.photos import read_photos
-from hangtag.training.samples import read_pixels
+from hangtag.engines.classes import Classes
+from hangtag.engines.head import CLOSE_UP
+from hangtag.engines.siglip import SIGLIP, SIGLIP_REVISION, siglip_checkpoint
+from hangtag.shared.records import digest
+from hangtag.shared.taxonomy import OTHER, Taxonomy
 
-PHOTOS_PER_FOLDER = 32
+Arrays = dict[str, np.ndarray]
 
 
-def write_prompt_head(out: Path) -> None:
-    """Embeds the phrases of prompts.toml, in the order of CLASSES, with no correction yet."""
-    prompts = tomllib.loads(files("hangtag.training").joinpath("prompts.toml").read_text("utf-8"))
-    tokenizer = AutoTokenizer.from_pretrained(SIGLIP, revision=SIGLIP_REVISION)
-    tower = SiglipTextModel.from_pretrained(SIGLIP, revision=SIGLIP_REVISION).eval()
-
-    @torch.inference_mode()
-    def embed(phrase: str, templates: list[str]) -> np.ndarray:
-        texts = [template.format(phrase) for template in templates]
-        tokens = tokenizer(texts, padding="max_length", return_tensors="pt").input_ids
-        vectors = torch.nn.functional.normalize(tower(tokens).pooler_output.float())
-        return torch.nn.functional.normalize(vectors.mean(0), dim=0).numpy()
-
-    labels, embeddings = [], []
-    for label in CLASSES:
-        templates = prompts["other_templates" if label == OTHER else "templates"]
-        for phrase in prompts["other"] if label == OTHER else prompts["subclasses"][label]:
-            labels.append(label)
-            embeddings.append(embed(phrase, templates))
-    correction = np.zeros((len(embeddings[0]), len(CLASSES)), np.float16)
-    np.savez(out, labels=labels, embeddings=np.array(embeddings, np.float16), correction=correction)
+def prompts_for(taxonomy: Taxonomy) -> Iterator[tuple[str, list[str]]]:
+    """Each prompt's label, and the sentences whose mean it is."""
+    ours = tomllib.loads(files("hangtag.training").joinpath("prompts.toml").read_text("utf-8"))
+    names = [name.replace("-", " ").lower() for name in taxonomy.superclass_of]
+    for name, words in zip(taxonomy.superclass_of, names, strict=True):
+        for phrase in taxonomy.phrases(name) or ours["subclasses"].get(name) or [f"a {words}"]:
+            yield name, [template.format(phrase) for template in ours["templates"]]
+    for phrase in ours["other"]:
+        # What a taxonomy lists, such as a scarf, is no longer something else.
+        if not any(
+            phrase.removeprefix("a ").removesuffix("s") == n.removesuffix("s") for n in names
+        ):
+            yield OTHER, [template.format(phrase) for template in ours["other_templates"]]
+    for phrase in ours["close_ups"]:
+        yield CLOSE_UP, [phrase, f"{phrase}."]
+    for attribute, values in ours["attributes"].items():
+        for value, phrases in values.items():
+            for phrase in phrases:
+                yield f"{attribute}={value}", [phrase, f"a photo of {phrase}."]
 
 
-def write_tower_ranges(folders: list[Path], cache_folder: Path, out: Path) -> None:
-    """Records how low and high each channel goes on real photos, for rounding to 8 bits."""
-    writer = TowerWriter(tower_weights(cache_folder), ranges=None)
-    model = writer.write()
-    # The pooling head is small and stays in floating point.
-    watched = {name: x for name, x in writer.linear_inputs.items() if name.startswith("encoder")}
-    for value in watched.values():
-        model.graph.output.add().name = value
-    network = CpuNetwork(model.SerializeToString(), threads=1, exact=True)
+def embedded(prompts: list[list[str]], cache: Path) -> Iterator[np.ndarray]:
+    siglip_checkpoint(cache)
+    transformers_logging.set_verbosity_error()  # it would list the image tower's unused weights
+    source = {"revision": SIGLIP_REVISION, "cache_dir": cache / "hub"}
+    tokenizer = AutoTokenizer.from_pretrained(SIGLIP, **source)
+    tower = SiglipTextModel.from_pretrained(SIGLIP, **source).eval()
+    for sentences in tqdm(prompts, "prompts", mininterval=1):
+        tokens = tokenizer(sentences, padding="max_length", truncation=True, return_tensors="pt")
+        with torch.inference_mode():
+            vectors = normalize(tower(tokens.input_ids).pooler_output.float())
+        yield normalize(vectors.mean(0), dim=0).numpy()
 
-    everywhere = np.zeros((1, TOWER_REGIONS, TOWER_GRID**2), np.float32)
-    extremes: dict[str, list[np.ndarray]] = {name: [] for name in watched}
-    for folder in folders:
-        for photo in random.Random(0).sample(read_photos(folder), PHOTOS_PER_FOLDER):
-            pixels = cut(read_pixels(photo), WHOLE_PICTURE, TOWER_SIDE)
-            _, *activations = network.outputs(pixels[None], everywhere)
-            for name, (tokens,) in zip(watched, activations, strict=True):
-                extremes[name] += [tokens.min(axis=0), tokens.max(axis=0)]
-    ranges = {name: [np.min(seen, axis=0), np.max(seen, axis=0)] for name, seen in extremes.items()}
-    np.savez(out, allow_pickle=False, **{k: np.array(v, np.float16) for k, v in ranges.items()})
+
+def carried_over(correction: np.ndarray, old: list[str], new: Classes) -> np.ndarray:
+    """A class that stays keeps its correction. A new one gets that of its nearest kin."""
+    stays = np.isin(new.names, old)
+    kept = np.zeros((len(correction), len(stays)), np.float32)
+    kept[:, stays] = correction[:, [old.index(n) for n in new.names if n in old]]
+    for index in np.flatnonzero(~stays):
+        for kin in (new.same_superclass[index] * stays, new.same_zone[index] * stays):
+            if kin.any():
+                kept[:, index] = kept @ kin / kin.sum()
+                break
+    return kept.astype(np.float16)
+
+
+def head_for(taxonomy: Taxonomy, head: Mapping[str, np.ndarray], cache: Path) -> Arrays:
+    """`head`, for another taxonomy. Only prompts that it lacks are embedded."""
+    labels, prompts = zip(*prompts_for(taxonomy), strict=True)
+    keys = [digest(sentences) for sentences in prompts]
+    vectors = dict(zip(head["keys"].tolist(), head["prompts"], strict=True))
+    if lacking := {key: one for key, one in zip(keys, prompts, strict=True) if key not in vectors}:
+        vectors |= zip(lacking, embedded(list(lacking.values()), cache), strict=True)
+    before = [name for name in dict.fromkeys(head["labels"].tolist()) if "=" not in name]
+    return dict(head) | {
+        "labels": np.array(labels),
+        "keys": np.array(keys),
+        "prompts": np.array([vectors[key] for key in keys], np.float16),
+        "correction": carried_over(head["correction"], before, Classes(taxonomy)),
+    }

@@ -1,32 +1,26 @@
-"""Trains the segmenter and exports it to ONNX."""
+"""Trains the segmenter."""
 
-import math
+import shutil
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
-from tqdm import tqdm
 
 from hangtag.engines.parts import GARMENT_PARTS, SEAM, SEGMENTER_SIDE, Part
 from hangtag.engines.segmenter_network import SegmenterNetwork
-from hangtag.training.augment import augment
-from hangtag.training.precision import mixed_precision
-from hangtag.training.samples import (
-    UNSURE,
-    Sample,
-    bits,
-    flat_samples,
-    outfit_samples,
-    studio_samples,
-)
+from hangtag.training.course import Course
+from hangtag.training.samples import UNSURE, Sample, bits
+from hangtag.training.scenes import Scenes
 
 BATCH = 16
-LEARNING_RATE = 2e-3
-CHECKPOINT_STEPS = 250
+LEARNING_RATE, FURTHER_RATE = 2e-3, 1.4e-3
+COMPILE_FROM = 1000  # steps; compiling takes a minute, and a C++ compiler
 LABEL_SIDE = SEGMENTER_SIDE // 2  # the loss is taken at half size, which is four times cheaper
 
 
@@ -38,21 +32,18 @@ def seams(garments: np.ndarray) -> np.ndarray:
     return np.where((garments > 0) & (highest != UNSURE), highest != lowest, -1).astype(np.int8)
 
 
-def batches(photos: Path, outlines: Path, steps: Sequence[int]) -> Iterator[tuple[Tensor, ...]]:
+def batches(
+    datasets: Sequence[Sequence[Sample]], steps: Sequence[int], seed: int
+) -> Iterator[tuple[Tensor, ...]]:
     """Each step's batch depends on its number alone, so a resumed run sees the same data."""
-    outfits = outfit_samples(photos / "street")
-    flats = flat_samples(photos / "home", outlines)
-    sources = [outfits, flats, studio_samples(photos / "studio")]
+    scenes = Scenes(datasets)
 
     def shrunk(plane: np.ndarray) -> np.ndarray:
         return cv2.resize(plane, (LABEL_SIDE, LABEL_SIDE), interpolation=cv2.INTER_NEAREST_EXACT)
 
     for step in steps:
-        rng = np.random.default_rng(step)
-        samples: list[Sample] = []
-        for index in rng.choice(len(sources), BATCH, p=[0.56, 0.27, 0.17]):
-            original = sources[index][rng.integers(len(sources[index]))]
-            samples.append(augment(original, SEGMENTER_SIDE, rng, outfits, flats))
+        rng = np.random.default_rng([seed, step])
+        samples = [scenes.draw(SEGMENTER_SIDE, rng) for _ in range(BATCH)]
         yield (
             torch.from_numpy(np.stack([sample.pixels for sample in samples])),
             torch.from_numpy(np.stack([shrunk(sample.allowed) for sample in samples])),
@@ -77,74 +68,41 @@ def loss_of(logits: Tensor, allowed: Tensor, seam: Tensor) -> Tensor:
         functional.softplus(logits[..., SEAM] * (1 - 2 * seam)) * (seam >= 0) * (1 + 2 * seam)
     )
     weight = torch.where(allowed == bits(Part.BACKGROUND), 0.7, 1.3)
-    return (weight * (part_loss + cloth_loss) + 2 * seam_loss).mean()
+    pixel_loss = (weight * (part_loss + cloth_loss) + 2 * seam_loss).mean()
+
+    # Dice counts a top glimpsed under a coat as much as the coat.
+    right = (probabilities.detach() + 1e-6) * is_allowed
+    right = (right / right.sum(-1, keepdim=True))[..., min(GARMENT_PARTS) :]
+    found = probabilities[..., min(GARMENT_PARTS) :]
+    differing = (found - right).square().sum((1, 2))
+    dice = differing / ((found.square() + right.square()).sum((1, 2)) + 0.01 * LABEL_SIDE**2)
+    return pixel_loss + dice.mean()
 
 
-def train_segmenter(photos: Path, outlines: Path, checkpoint: Path, steps: int) -> None:
-    """Trains to `steps`, going on from `checkpoint` if it exists."""
-    torch.manual_seed(0)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    network = SegmenterNetwork(pretrained=True).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+def train_segmenter(
+    datasets: Sequence[Sequence[Sample]], start: Path | None, course: Course
+) -> SegmenterNetwork:
+    """From the weights in `start`, or else from an encoder that knows only ImageNet."""
+    torch.manual_seed(course.seed)
+    network = SegmenterNetwork(pretrained=start is None)
+    if start:
+        network.load_state_dict(load_file(start))
+    network.to(course.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if start:
+        # The first layers know edges already, and are the dearest to train.
+        stem = network.encoder.conv_stem, network.encoder.bn1, network.encoder.blocks[0]
+        torch.nn.ModuleList(stem).requires_grad_(False).eval()
     encoder = list(network.encoder.parameters())
     decoder = [p for name, p in network.named_parameters() if not name.startswith("encoder")]
-    groups = [{"params": encoder, "scale": 0.35}, {"params": decoder, "scale": 1.0}]
-    optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
-    done = 0
-    if checkpoint.exists():
-        state = torch.load(checkpoint, map_location=device)
-        network.load_state_dict(state["network"])
-        optimiser.load_state_dict(state["optimiser"])
-        done = state["step"]
+    rate = FURTHER_RATE if start else LEARNING_RATE
+    groups = [{"params": encoder, "lr": 0.35 * rate}, {"params": decoder, "lr": rate}]
 
-    @torch.compile
     def step_loss(pixels: Tensor, allowed: Tensor, seam: Tensor) -> Tensor:
         logits = network(pixels)
-        with device:
+        with course.device:
             return loss_of(logits, allowed, seam)
 
-    progress = tqdm(batches(photos, outlines, range(done, steps)), initial=done, total=steps)
-    average = 0.0
-    for step, batch in enumerate(progress, done + 1):
-        rate = LEARNING_RATE * min(step / 150, (1 + math.cos(math.pi * step / steps)) / 2)
-        for group in optimiser.param_groups:
-            group["lr"] = rate * group["scale"]
-        with mixed_precision(device):
-            loss = step_loss(*(tensor.to(device) for tensor in batch))
-        loss.backward()  # type: ignore[no-untyped-call]
-        optimiser.step()
-        optimiser.zero_grad()
-        average += (loss.item() - average) / min(step - done, 100)
-        progress.set_postfix(loss=f"{average:.3f}", refresh=False)
-        if step % CHECKPOINT_STEPS == 0 or step == steps:
-            partial = checkpoint.with_suffix(".partial")
-            weights = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
-            torch.save(weights | {"step": step}, partial)
-            partial.replace(checkpoint)
-
-
-def export_segmenter(checkpoint: Path, out: Path) -> None:
-    network = SegmenterNetwork().eval()
-    network.load_state_dict(torch.load(checkpoint, map_location="cpu")["network"])
-    program = torch.onnx.export(
-        network,
-        (torch.zeros(2, SEGMENTER_SIDE, SEGMENTER_SIDE, 3, dtype=torch.uint8),),
-        input_names=["pixels"],
-        output_names=["logits"],
-        dynamic_shapes=({0: "batch"},),
-        opset_version=18,
-        verbose=False,
-    )
-    assert program is not None
-    model = program.model_proto
-    # The exporter notes source paths on everything it writes.
-    graph = model.graph
-    for item in (
-        graph,
-        *graph.node,
-        *graph.input,
-        *graph.output,
-        *graph.value_info,
-        *graph.initializer,
-    ):
-        item.ClearField("metadata_props")
-    out.write_bytes(model.SerializeToString())
+    worthwhile = course.steps >= COMPILE_FROM and shutil.which("g++")
+    compiled = torch.compile(step_loss, disable=not worthwhile)
+    course.run(network, groups, partial(batches, datasets, seed=course.seed), compiled)
+    return network.cpu().eval()

@@ -10,10 +10,13 @@ import click
 from hangtag.cli.classify import classify, classify_fit
 from hangtag.cli.engines import engines
 from hangtag.cli.enqueue import enqueue
+from hangtag.cli.evaluate import evaluate
 from hangtag.cli.jobs import cancel, retry, status
+from hangtag.cli.label import label
 from hangtag.cli.price import price
 from hangtag.cli.results import report, results
 from hangtag.cli.run import run
+from hangtag.cli.train import train
 from hangtag.cli.worker import exporter, worker
 from hangtag.shared.errors import HangtagError
 
@@ -40,6 +43,9 @@ for command in (
     classify,
     classify_fit,
     engines,
+    train,
+    label,
+    evaluate,
 ):
     hangtag.add_command(command)
 

@@ -1,0 +1,225 @@
+"""Makes SigLIP's tower cheaper, and teaches it to answer as the published one does. No labels."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from tqdm import tqdm
+
+from hangtag.engines.classifier import Figure
+from hangtag.engines.cpu import CpuNetwork, onnx_runtime
+from hangtag.engines.head import LOGIT_SCALE
+from hangtag.engines.loading import Finder
+from hangtag.engines.parts import TOWER_GRID, TOWER_REGIONS, TOWER_WIDTH
+from hangtag.engines.siglip_graph import PUBLISHED_GRID, TowerWriter, Weights
+from hangtag.engines.torch_graph import TorchGraph
+from hangtag.engines.views import by_figure, tower_inputs
+from hangtag.shared.files import cached_bytes
+from hangtag.shared.images import WORKING_SIDE
+from hangtag.training.course import Course, on_all_cores
+from hangtag.training.photos import Photo
+from hangtag.training.samples import Samples
+from hangtag.training.scenes import Scenes
+
+# The first layers work out the picture's layout, and suffer most from merging.
+TOKENS = np.array([100, 100, 100, 80, 64, 52, 42, 34, 28, 24, 20, 20])
+PRUNED = 0.22  # of the MLPs' neurons
+RANK = 8
+BATCH = 8
+LEARNING_RATE = 6e-4
+MEASURED_VIEWS = 96
+MADE_UP = 0.3125  # of the views
+
+Changes = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Lesson:
+    pixels: np.ndarray
+    attention: np.ndarray
+    answer: np.ndarray  # the published tower's embeddings at its own, larger size
+    rows: int  # how many of them count
+
+
+class Learner(TowerWriter):
+    """Writes the tower with further constants in it, for PyTorch to fit."""
+
+    def __init__(self, weights: Weights, changes: Changes) -> None:
+        super().__init__(weights, changes)
+        self.free: dict[str, str] = {}  # each change's constant
+
+    def fitted(self, kind: str, x: str, start: np.ndarray, change: str) -> str:
+        output = self.op(kind, x, start.astype(np.float32))
+        self.free[change] = f"{output}_1"
+        return output
+
+    def load(self, device: torch.device) -> tuple[TorchGraph, dict[str, nn.Parameter]]:
+        graph = TorchGraph(self.write().SerializeToString(), str(device))
+        for constant in self.free.values():
+            graph.constants[constant] = nn.Parameter(graph.constants[constant])
+        return graph, {change: graph.constants[name] for change, name in self.free.items()}
+
+
+class GatedLearner(Learner):
+    """A gate on each neuron, whose gradient says how much the neuron matters."""
+
+    means: Changes
+
+    def linear(self, x: str, *names: str) -> list[str]:
+        if (mean := self.means.get(names[0])) is not None:
+            gated = self.fitted("Mul", self.op("Sub", x, mean), np.ones_like(mean), names[0])
+            x = self.op("Add", gated, mean)
+        return super().linear(x, *names)
+
+
+class LowRankLearner(Learner):
+    def embed(self, pixels: str) -> str:
+        start = np.zeros((TOWER_GRID**2, TOWER_WIDTH))
+        return self.fitted("Add", super().embed(pixels), start, "positions")
+
+    def linear(self, x: str, *names: str) -> list[str]:
+        outputs = []
+        for name, output in zip(names, super().linear(x, *names), strict=True):
+            wide, narrow = self.layer(name)[0].shape
+            down = np.random.default_rng(len(self.free)).normal(
+                0, 0.3 / narrow**0.5, (narrow, RANK)
+            )
+            change = self.fitted("MatMul", x, down, f"down/{name}")
+            change = self.fitted("MatMul", change, np.zeros((RANK, wide)), f"up/{name}")
+            change = self.fitted("Add", change, np.zeros(wide), f"bias/{name}")
+            outputs.append(self.op("Add", output, change))
+        return outputs
+
+
+def layer_inputs(
+    writer: TowerWriter, figures: Sequence[Figure], summary: Callable[[np.ndarray], np.ndarray]
+) -> Changes:
+    """For each linear layer of the encoder, a summary of its input on each figure."""
+    model = writer.write()
+    # The pooling head is small, and stays whole and in floating point.
+    watched = {name: x for name, x in writer.linear_inputs.items() if name.startswith("encoder")}
+    for value in watched.values():
+        model.graph.output.add().name = value
+    network = CpuNetwork(model.SerializeToString(), threads=1, exact=True)
+    seen = []
+    for figure in figures:
+        _, *activations = network.outputs(*(x[None] for x in tower_inputs(*figure, writer.grid)))
+        seen.append([summary(tokens) for (tokens,) in activations])
+    return dict(zip(watched, map(np.array, zip(*seen, strict=True)), strict=True))
+
+
+def ranges(writer: TowerWriter, figures: Sequence[Figure]) -> Changes:
+    """How low and high each channel goes on real photos, for rounding to 8 bits."""
+    seen = layer_inputs(writer, figures, lambda x: np.array([x.min(axis=0), x.max(axis=0)]))
+    return {
+        f"range/{name}": np.array([one.min(axis=(0, 1)), one.max(axis=(0, 1))], np.float16)
+        for name, one in seen.items()
+    }
+
+
+def pruning(weights: Weights, figures: Sequence[Figure], prompts: Tensor) -> Changes:
+    """Drops the neurons that matter least for their cost, and leaves each one's mean in a bias."""
+    changes = {"tokens": TOKENS}
+    seen = layer_inputs(TowerWriter(weights, changes), figures, lambda x: x.mean(axis=0))
+    learner = GatedLearner(weights, changes)
+    learner.means = {name: one.mean(axis=0) for name, one in seen.items() if name.endswith("fc2")}
+    graph, gates = learner.load(prompts.device)
+    worth = np.zeros((len(gates), 4 * TOWER_WIDTH))
+    for figure in tqdm(figures, "pruning"):
+        inputs = (torch.tensor(x[None], device=prompts.device) for x in tower_inputs(*figure))
+        likeness = functional.normalize(graph(*inputs)[0, 0], dim=0) @ prompts
+        slopes = torch.autograd.grad(likeness @ torch.randn_like(likeness), list(gates.values()))
+        worth += torch.stack(slopes).square().cpu().numpy() / TOKENS[:, None]
+    for (name, mean), one in zip(learner.means.items(), worth, strict=True):
+        count = max(64, int(np.sum(one > np.quantile(worth, PRUNED))) // 64 * 64)
+        kept, dropped = np.split(np.argsort(-one), [count])
+        changes[f"kept/{name.removesuffix('.fc2')}"] = np.sort(kept).astype(np.int16)
+        changes[f"bias/{name}"] = weights(f"{name}.weight")[:, dropped] @ mean[dropped]
+    return changes
+
+
+def lessons_from(weights: Weights, figures: Sequence[Figure], kept: Path) -> list[Lesson]:
+    """The teacher takes longer than the lessons do, so its answers outlast an interruption."""
+
+    def teach() -> bytes:
+        measured = ranges(TowerWriter(weights, {}, PUBLISHED_GRID), figures[: MEASURED_VIEWS // 3])
+        graph = TowerWriter(weights, measured, PUBLISHED_GRID).write().SerializeToString()
+        teacher = onnx_runtime(graph)
+
+        def answer(figure: Figure) -> np.ndarray:
+            return teacher(*(x[None] for x in tower_inputs(*figure, PUBLISHED_GRID)))
+
+        return np.concatenate(list(on_all_cores(answer, figures, "teacher"))).tobytes()
+
+    answers = np.frombuffer(cached_bytes(kept, teach), np.float32)
+    return [
+        Lesson(*tower_inputs(*figure), answer, 1 + len(figure[1]))
+        for figure, answer in zip(
+            figures, np.split(answers.reshape(-1, TOWER_WIDTH), len(figures)), strict=True
+        )
+    ]
+
+
+def distilled(
+    weights: Weights, changes: Changes, lessons: Sequence[Lesson], prompts: Tensor, course: Course
+) -> Changes:
+    graph, free = LowRankLearner(weights, changes).load(course.device)
+
+    def batches(steps: Sequence[int]) -> Iterator[Sequence[Tensor]]:
+        for step in steps:
+            epoch, start = divmod(step * BATCH, max(BATCH, len(lessons) // BATCH * BATCH))
+            order = np.random.default_rng([course.seed, epoch]).permutation(len(lessons))
+            chosen = [vars(lessons[index]).values() for index in order[start : start + BATCH]]
+            yield [torch.from_numpy(np.array(column)) for column in zip(*chosen, strict=True)]
+
+    def loss_of(pixels: Tensor, attention: Tensor, answer: Tensor, rows: Tensor) -> Tensor:
+        ours, theirs = (functional.normalize(x, dim=2) for x in (graph(pixels, attention), answer))
+        odds = [(LOGIT_SCALE / 2 * x @ prompts).log_softmax(2) for x in (ours, theirs)]
+        naming = functional.kl_div(odds[0], odds[1], reduction="none", log_target=True).sum(2)
+        counts = torch.arange(TOWER_REGIONS, device=rows.device) < rows[:, None]
+        each = 1 - (ours * theirs).sum(2) + naming
+        return ((each * counts).sum(1) / rows).mean()
+
+    parameters = nn.ParameterList(free.values())
+    course.run(parameters, [{"params": parameters, "lr": LEARNING_RATE}], batches, loss_of)
+    learned = {name: value.detach().cpu().numpy() for name, value in free.items()}
+    return changes | {
+        name: (value + changes.get(name, 0)).astype(np.float16) for name, value in learned.items()
+    }
+
+
+def figures_from(
+    datasets: Sequence[Sequence[Photo]], finder: Finder, count: int, seed: int
+) -> list[Figure]:
+    """Photos from each dataset alike, and made-up scenes from the first that has outlines."""
+    rng = np.random.default_rng(seed)
+    outlined = next(filter(None, map(Samples, datasets)), None)
+    made_up = int(count * MADE_UP) if outlined else 0
+    each = -(-(count - made_up) // len(datasets))
+    pictures = [
+        photos[index].picture().pixels
+        for photos in datasets
+        for index in rng.permutation(len(photos))[:each]
+    ]
+    if outlined:
+        scenes = Scenes([outlined])
+        pictures += [scenes.draw(WORKING_SIDE, rng).pixels for _ in range(made_up)]
+    pictures = [pictures[index] for index in rng.permutation(len(pictures))]
+    found = on_all_cores(lambda one: by_figure(finder([one])[0])[0], pictures, "segmenting")
+    return list(zip(pictures, found, strict=True))
+
+
+def train_tower(
+    weights: Weights, figures: Sequence[Figure], prompts: np.ndarray, course: Course, kept: Path
+) -> Changes:
+    torch.manual_seed(course.seed)
+    centred = (prompts - prompts.mean(axis=0)).T
+    directions = torch.tensor(centred, dtype=torch.float32, device=course.device)
+    measured = figures[:MEASURED_VIEWS]
+    changes = pruning(weights, measured, directions)
+    changes = distilled(weights, changes, lessons_from(weights, figures, kept), directions, course)
+    return changes | ranges(TowerWriter(weights, changes), measured)

@@ -13,11 +13,13 @@ from hangtag.pricing.book import PriceBook
 from hangtag.pricing.pricer import Pricer
 from hangtag.shared.records import Product, Record, Versions
 from hangtag.shared.settings import Settings
+from hangtag.shared.shelves import FileShelf
 from hangtag.shared.store import PartWriter, ResultStore, SeenKeys, check_job_name
-from hangtag.workers.appraisal import appraise
+from hangtag.workers.appraisal import appraise, measured
 from hangtag.workers.downloads import Downloader
 from hangtag.workers.pool import BATCH, VisionPool
-from hangtag.workers.vision import Seen, Wanted
+from hangtag.workers.recall import keep
+from hangtag.workers.vision import Seen
 
 OPEN_DOWNLOADS = 128
 AHEAD = 4096  # how many records may wait for an earlier, slower one
@@ -47,7 +49,11 @@ class LocalRun:
             return
         with ExitStack() as stack:
             engines = stack.enter_context(closing(load_engines(self.settings)))
-            self.pool, self.backend = VisionPool(engines, self.settings.threads), engines.backend
+            self.shelf, self.backend = None, engines.backend
+            if limit := self.settings.vision_cache_bytes:
+                path = self.settings.writable_cache / "vision.sqlite"
+                self.shelf = stack.enter_context(closing(FileShelf(path, limit)))
+            self.pool = VisionPool(engines, self.settings.threads, self.shelf)
             self.classes, models = engines.classes, engines.models
             self.versions = Versions(
                 segmenter=models.segmenter_version,
@@ -123,18 +129,19 @@ class LocalRun:
             if isinstance(failure := seen.exception(), Exception):
                 self.finished.put((position, failure))
                 return
-            options = self.settings.options
+            scene = measured(seen.result(), options)
+            keep(self.shelf, [scene])
             record = appraise(
-                product, seen.result(), self.classes, self.pricer, self.job, options, self.versions
+                product, scene, self.classes, self.pricer, self.job, options, self.versions
             )
             if self.writer:
-                self.writer.add(record, getattr(seen.result(), "preview", None))
+                self.writer.add(record, getattr(scene, "preview", None))
             self.finished.put((position, record))
 
+        options = self.settings.options
         self.open_downloads.acquire()
         if not self.stopping.is_set():
-            download = self.downloader.start(product.image_url)
             preview = self.writer is not None and position < self.settings.preview_limit
-            self.pool.submit(download, Wanted(self.settings.options, preview)).add_done_callback(
-                finish
-            )
+            (errand,) = self.pool.errands([(product, preview)], options)
+            download = self.downloader.start(errand.url, errand.stamp)
+            self.pool.submit(download, errand).add_done_callback(finish)

@@ -26,7 +26,7 @@ def card_of(record: Record, preview: Preview | None = None) -> Card:
         **{name: getattr(record, name) for name in ("id", "title", "brand", "category", "status")},
         **{name: getattr(record, name) for name in ("price", "listed_price", "error", "flags")},
         "listed_currency": record.listed_currency,
-        "garment": garment and msgspec.structs.replace(garment, mask=None),
+        "garment": garment and msgspec.structs.replace(garment, mask=None, embedding=None),
         "preview": preview,
     }
 

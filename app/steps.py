@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path, PurePath
+from typing import cast
 
 import cv2
 import numpy as np
@@ -18,6 +19,7 @@ from hangtag.shared.settings import Settings
 from hangtag.workers.colors import kmeans
 from hangtag.workers.complexity import MAX_BITS, local_entropy
 from hangtag.workers.downloads import Downloader, picture_of
+from hangtag.workers.swatches import Swatch
 from hangtag.workers.vision import Wanted, see
 
 PANEL = (230, 290)
@@ -46,7 +48,7 @@ def panels(engines: Engines, picture: Picture, record: Record) -> dict[str, np.n
         for s in sightings
         if s.mask
     ]
-    crop, cloth = sightings[0].crop, sightings[0].cloth
+    crop, cloth, _ = cast(Swatch, sightings[0].look)
     centres, _ = kmeans(crop[cloth], record.options.colors)
     clustered, entropy = np.full((2, *crop.shape), 255, np.uint8)
     clustered[cloth] = centres[np.linalg.norm(crop[cloth][:, None] - centres, axis=2).argmin(1)]

@@ -1,6 +1,9 @@
-"""The fleet beside `hangtag run`, its latency, the producer's speed, and the load on Redis."""
+"""The fleet beside `hangtag run` and Ray Data, its latency, the producer, and the load on Redis."""
 
+import os
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -10,12 +13,12 @@ from pathlib import Path
 import click
 
 import hangtag
-from benchmarks.measure import cost_of, photos_option, write_photos
+from benchmarks.measure import Catalogue, cost_of, own_cache, photos_option
 from benchmarks.offers import write_offers
+from hangtag.shared.settings import Settings
 from tests.fleet import Fleet
 from tests.helpers import HANGTAG
 from tests.servers import Redis
-from tests.shop import Shop
 
 PARTS = ("throughput", "producer", "redis")
 
@@ -30,9 +33,8 @@ def new_fleet() -> Iterator[Fleet]:
         yield fleet
 
 
-def urls_of(shop: Shop, count: int) -> list[str]:
-    names = [name for name in shop.files if name[0].isdigit()]
-    return [f"{shop.url}/{names[n % len(names)]}?n={n}" for n in range(count)]
+def urls_of(shop: Catalogue, count: int) -> list[str]:
+    return [str(row["image_url"]) for row in shop.rows(count)]
 
 
 def push(fleet: Fleet, job: str, urls: list[str]) -> float:
@@ -50,24 +52,38 @@ def redis_use(fleet: Fleet) -> tuple[float, float]:
     return info["used_cpu_sys"] + info["used_cpu_user"], info["total_net_input_bytes"]
 
 
-def throughput(shop: Shop, count: int) -> None:
-    """Start-up is left out on both sides."""
-    urls = urls_of(shop, count)
+def ray_per_second(shop: Catalogue, count: int, folder: Path) -> float:
+    # Without this file, Ray calls cloud metadata addresses, even with its statistics off.
+    (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
+    quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    env = os.environ | quiet | {"HOME": str(folder), "HANGTAG_CACHE": Settings.load().cache}
+    command = [sys.executable, "-m", "benchmarks.ray_data"]
+    urls = "\n".join(urls_of(shop, count))
+    return float(subprocess.check_output(command, input=urls, env=env, text=True).split()[-1])
+
+
+def throughput(shop: Catalogue, count: int) -> None:
+    """Start-up is left out on every side."""
     with new_fleet() as fleet:
+        env = fleet.env | own_cache(fleet.folder)
         one, whole = (
-            cost_of(HANGTAG, "run", fleet.feed(some), "--job", f"n{len(some)}", env=fleet.env)
-            for some in (urls[:1], urls)
+            cost_of(HANGTAG, "run", fleet.feed(urls_of(shop, n)), "--job", f"n{n}", env=env)
+            for n in (1, count)
         )
         local = (count - 1) / (whole.seconds - one.seconds)
+        ray = ray_per_second(shop, count // 2, fleet.folder)
         fleet.start_both(real=True)
-        before = redis_use(fleet)[1]
+        before, urls = redis_use(fleet)[1], urls_of(shop, count)
         rate = count / push(fleet, "all", urls)
         size = (redis_use(fleet)[1] - before) / count
+        again = count / push(fleet, "again", urls)
         waits = []
-        for number, url in enumerate(urls[:15]):
+        for number, url in enumerate(urls_of(shop, 11)):
             time.sleep(0.5 + number / 10)
             waits.append(push(fleet, f"one-{number}", [url]))
-    print(f"hangtag run {local:.1f}, the fleet {rate:.1f} products/s: {rate / local:.0%}")
+    print(f"Ray Data    {ray:6.1f} products/s")
+    print(f"hangtag run {local:6.1f} products/s, {local / ray:.1f} times Ray Data")
+    print(f"the fleet   {rate:6.1f} products/s, {rate / ray:.1f} times; the next day {again:.0f}")
     print(f"{size / 1000:.1f} KB a product go into Redis")
     print(
         f"one product, idle fleet: median {statistics.median(waits):.2f} s, most {max(waits):.2f}"
@@ -90,7 +106,7 @@ def producer() -> None:
         )
 
 
-def redis_load(shop: Shop, count: int) -> None:
+def redis_load(shop: Catalogue, count: int) -> None:
     with new_fleet() as fleet:
         fleet.start_both(real=False)
         before = redis_use(fleet)
@@ -107,9 +123,7 @@ def redis_load(shop: Shop, count: int) -> None:
 @click.option("--count", default=1000, show_default=True)
 @click.option("--part", "parts", multiple=True, type=click.Choice(PARTS), default=PARTS)
 def main(photos: str, count: int, parts: tuple[str, ...]) -> None:
-    with tempfile.TemporaryDirectory() as folder, Shop() as shop:
-        paths = write_photos(photos, Path(folder), min(count, 300))
-        shop.files.update({path.name: path.read_bytes() for path in paths})
+    with Catalogue(photos) as shop:
         if "throughput" in parts:
             throughput(shop, count)
         if "producer" in parts:

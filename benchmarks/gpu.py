@@ -42,9 +42,11 @@ def random_tower() -> bytes:
         values = rng.standard_normal(shape, np.float32) / math.sqrt(shape[-1] * 4)
         return values + ("norm" in name and name.endswith("weight"))
 
-    changes = Models().arrays("tower.npz").items()
-    shape = {name: one for name, one in changes if name.startswith(("tokens", "kept/"))}
-    return TowerWriter(weights, shape).write().SerializeToString()
+    return (
+        TowerWriter(weights, {"tokens": Models().arrays("tower.npz")["tokens"]})
+        .write()
+        .SerializeToString()
+    )
 
 
 def offline_graphs(cache: Path) -> tuple[Graph, Graph]:

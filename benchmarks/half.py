@@ -1,16 +1,13 @@
 """The fp16 graphs beside float32 on real photos, both run on the CPU."""
 
-from itertools import islice
-
 import click
 import numpy as np
 
-from benchmarks.measure import photos_option
+from benchmarks.measure import photos_option, products_in
 from hangtag.engines.cpu import CpuNetwork, onnx_runtime
 from hangtag.engines.graphs import graphs
 from hangtag.engines.loading import Engines, assemble
 from hangtag.engines.models import Models
-from hangtag.producer.inputs import images_under
 from hangtag.shared.images import decode
 from hangtag.shared.settings import Settings
 
@@ -28,12 +25,12 @@ def first_garment(engines: Engines, pixels: np.ndarray) -> tuple[str | None, np.
 @photos_option
 @click.option("--count", default=200, show_default=True)
 def main(photos: str, count: int) -> None:
-    both, paths = graphs(Models(), Settings.load().cache_folder), list(images_under(photos))
+    both = graphs(Models(), Settings.load().cache_folder)
     exact = assemble(Models(), {one.name: CpuNetwork(one.exact(), 1, exact=True) for one in both})
     half = assemble(Models(), {one.name: onnx_runtime(one.half()) for one in both})
     same, overlaps = [], []
-    for path in islice(paths[:: max(1, len(paths) // count)], count):
-        with open(path, "rb") as file:
+    for product in products_in(photos, count):
+        with open(product.image_url, "rb") as file:
             pixels = decode(file).pixels
         (name, mask), (half_name, half_mask) = (first_garment(e, pixels) for e in (exact, half))
         same.append(name == half_name)

@@ -1,9 +1,13 @@
 """What the benchmarks share: shop-sized photos, and the cost of a whole command."""
 
+import json
 import os
+import random
+import secrets
 import subprocess
 import sys
 import time
+from collections import deque
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
@@ -11,27 +15,66 @@ from pathlib import Path
 import click
 from PIL import Image, ImageOps
 
-from hangtag.producer.inputs import images_under
-from tests.helpers import IMAGES
+from hangtag.engines.models import Models
+from hangtag.engines.siglip import int8_tower
+from hangtag.producer.feeds import Reading
+from hangtag.producer.inputs import read_inputs
+from hangtag.shared.records import Product
+from hangtag.shared.settings import Settings
+from tests.helpers import EXAMPLES, encoded
+from tests.shop import Shop
 
 SIZE = (1200, 1500)
+DISTINCT = 500
 
 photos_option = click.option(
     "--photos",
-    type=click.Path(exists=True, file_okay=False),
-    default=str(IMAGES),
-    help="A folder of your own photos.  [default: the examples]",
+    type=click.Path(exists=True),
+    default=str(EXAMPLES / "feed.csv"),
+    help="A folder of your own photos, or a feed of them with titles.  [default: the examples]",
 )
 
 
-def write_photos(source: str, out: Path, count: int) -> list[Path]:
-    """`count` JPEGs of SIZE, going round the photos under `source` as often as it takes."""
-    paths = []
-    for number, original in enumerate(islice(cycle(images_under(source)), count)):
-        paths.append(out / f"{number:06}.jpg")
-        photo = ImageOps.pad(Image.open(original).convert("RGB"), SIZE, color="white")
-        photo.save(paths[-1], quality=90)
-    return paths
+def products_in(source: str, most: int) -> list[Product]:
+    products = list(read_inputs([source], Reading(), Settings.load()))
+    return random.Random(0).sample(products, min(most, len(products)))
+
+
+class Catalogue(Shop):
+    """Serves the photos as JPEGs of SIZE, in as many distinct copies as are asked for."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__()
+        self.products, self.requests = products_in(source, DISTINCT), deque(maxlen=0)
+        self.photos = []
+        for number, product in enumerate(self.products):
+            photo = ImageOps.pad(Image.open(product.image_url).convert("RGB"), SIZE, color="white")
+            self.photos.append(encoded(photo, "JPEG", quality=90).read())
+            self.files[f"{number}.jpg"] = self.photos[-1]
+
+    def rows(self, count: int, titles: bool = False) -> list[dict[str, str | None]]:
+        """No cache has met any of them."""
+        edition = secrets.token_hex(4)
+        return [
+            {
+                "image_url": f"{self.url}/{number % len(self.products)}.jpg?copy={edition}{number}",
+                "title": product.title if titles else None,
+            }
+            for number, product in enumerate(islice(cycle(self.products), count))
+        ]
+
+
+def write_feed(path: Path, rows: list[dict[str, str | None]]) -> Path:
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def own_cache(folder: Path) -> dict[str, str]:
+    """Variables for a cache that has the models and nothing else."""
+    (cache := folder / "cache").mkdir()
+    tower = int8_tower(Models(), Settings.load().cache_folder)
+    (cache / tower.name).symlink_to(tower)
+    return {"HANGTAG_CACHE": str(cache), "HANGTAG_ALLOW_HOSTS": "127.0.0.1"}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """The FashionXpert paper's image pipeline, with random weights: it is only timed."""
 
-from pathlib import Path
-
 import cv2
 import numpy as np
 import torch
@@ -47,8 +45,10 @@ class PaperPipeline:
         assert len(outputs[0][0]) == PROPOSALS, f"only {len(outputs[0][0])} proposals"
 
     @torch.inference_mode()
-    def __call__(self, path: Path) -> tuple:
-        pixels = cv2.resize(cv2.imread(str(path), cv2.IMREAD_COLOR_RGB), (SIDE, SIDE))
+    def __call__(self, content: bytes) -> tuple:
+        pixels = cv2.resize(
+            cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR_RGB), (SIDE, SIDE)
+        )
         image = torch.from_numpy(pixels).permute(2, 0, 1)[None] / 255
         (found,) = self.detector(image)
         assert len(found["masks"]) == 1

@@ -9,44 +9,54 @@ import cv2
 from threadpoolctl import threadpool_limits
 
 import hangtag
-from benchmarks.measure import cost_of, photos_option, write_photos
+from benchmarks.measure import Catalogue, cost_of, own_cache, photos_option, write_feed
 from benchmarks.paper import PaperPipeline
-from hangtag.shared.settings import usable_cores
 from tests.helpers import HANGTAG
 
 PAPER_PHOTOS = 16
 
 
-def paper_cpu_seconds(paths: list[Path]) -> float:
-    """For each photo, on one thread and after a warm-up: both are in the paper's favour."""
+def paper_cpu_seconds(photos: list[bytes]) -> float:
+    """For each photo, on one thread, warm and with no download: all in the paper's favour."""
     cv2.setNumThreads(1)
     pipeline = PaperPipeline()
     with threadpool_limits(1):
-        pipeline(paths[0])
+        pipeline(photos[0])
         started = time.process_time()
-        for path in paths:
-            pipeline(path)
-    return (time.process_time() - started) / len(paths)
+        for photo in photos:
+            pipeline(photo)
+    return (time.process_time() - started) / len(photos)
 
 
 @click.command()
 @photos_option
-@click.option("--count", default=1000, show_default=True)
-def main(photos: str, count: int) -> None:
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as out:
-        paths = write_photos(photos, Path(folder), count)
-        cost_of(HANGTAG, "run", paths[0])  # the first use converts the classifier
-        one = cost_of(HANGTAG, "run", paths[0])
-        ours = cost_of(HANGTAG, "run", folder, "--out", out)
-        assert sum(record.status != "failed" for record in hangtag.results(out)) == count
-        paper = paper_cpu_seconds(paths[:: max(1, count // PAPER_PHOTOS)])
-    each = ours.cpu_seconds / count
-    print(f"paper's pipeline  {paper * 1000:7.1f} CPU ms a product")
-    print(f"hangtag run       {each * 1000:7.1f} CPU ms a product, {paper / each:.1f} times less")
-    print(f"                  {count / ours.seconds:7.1f} products/s")
-    print(f"                  {ours.cpu_seconds / ours.seconds:7.2f} of {usable_cores()} cores")
-    print(f"                  {ours.peak_megabytes:7.0f} MB at its peak")
-    print(f"one photo         {one.seconds:7.2f} s")
+@click.option("--count", default=2000, show_default=True)
+@click.option("--large", default=20_000, show_default=True, help="0 leaves that case out.")
+def main(photos: str, count: int, large: int) -> None:
+    with tempfile.TemporaryDirectory() as name, Catalogue(photos) as shop:
+        env = own_cache(folder := Path(name))
+        paper = paper_cpu_seconds(shop.photos[:PAPER_PHOTOS])
+        print(f"{'the paper':28} {paper * 1000:7.1f} CPU ms a product")
+        titled = shop.rows(count, titles=True)
+        cases = [
+            ("photos alone", shop.rows(count), []),
+            ("with titles", titled, []),
+            ("the next day", titled, []),
+            ("titles, --shortcut broad", shop.rows(count, titles=True), ["--shortcut", "broad"]),
+            *[(f"with titles, {large:,}", shop.rows(large, titles=True), [])] * bool(large),
+        ]
+        for number, (case, rows, flags) in enumerate(cases):
+            feed, out = write_feed(folder / "feed.jsonl", rows), folder / str(number)
+            cost = cost_of(HANGTAG, "run", feed, "--out", out, *flags, env=env)
+            assert sum(record.status != "failed" for record in hangtag.results(out)) == len(rows)
+            each = cost.cpu_seconds / len(rows)
+            print(
+                f"{case:28} {each * 1000:7.1f} CPU ms, {paper / each:5.1f} times less; "
+                f"{len(rows) / cost.seconds:5.1f} products/s, {cost.peak_megabytes:.0f} MB",
+                flush=True,
+            )
+        one = cost_of(HANGTAG, "run", shop.rows(1)[0]["image_url"], env=env)
+        print(f"one photo {one.seconds:.2f} s, --help {cost_of(HANGTAG, '--help').seconds:.2f} s")
 
 
 if __name__ == "__main__":

@@ -13,9 +13,7 @@ from hangtag.shared.store import PART_RECORDS, ResultStore
 from tests.helpers import EXAMPLES, HANGTAG
 
 
-@click.command()
-@click.option("--count", default=100_000, show_default=True)
-def main(count: int) -> None:
+def measure(count: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         records = hangtag.run(EXAMPLES / "feed.csv", out=Path(folder, "examples"))
         previews = ResultStore(f"{folder}/examples").previews()
@@ -30,8 +28,15 @@ def main(count: int) -> None:
             "report": ["report", "--out", page],
         }.items():
             cost = cost_of(HANGTAG, *arguments, store.location)
-            print(f"{name:15}{cost.seconds:6.1f} s {cost.peak_megabytes:6.0f} MB")
+            print(f"{count:9,} {name:15}{cost.seconds:6.1f} s {cost.peak_megabytes:6.0f} MB")
         print(f"the page has {page.stat().st_size / 1e6:.1f} MB")
+
+
+@click.command()
+@click.option("--count", "counts", multiple=True, default=(100_000, 1_000_000), show_default=True)
+def main(counts: tuple[int, ...]) -> None:
+    for count in counts:
+        measure(count)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hangtag.engines.parts import GARMENT_PARTS, worn_as
+from hangtag.engines.parts import ALSO_WORN_AS, GARMENT_PARTS, worn_as
 from hangtag.engines.regions import WHOLE_PICTURE, Region
 from hangtag.shared.taxonomy import OTHER, Taxonomy
 
@@ -15,6 +15,7 @@ class Named:
     probabilities: np.ndarray  # over the classes
     embedding: np.ndarray | None = None
     attributes: dict[str, tuple[str, float]] = field(default_factory=dict)
+    color_hints: dict[str, float] = field(default_factory=dict)
 
 
 class Classes:
@@ -27,7 +28,8 @@ class Classes:
         self.same_superclass = (self.superclasses[:, None] == self.superclasses).astype(np.float32)
         self.same_zone = (self.zones[:, None] == self.zones).astype(np.float32)
         ways = [
-            worn_as(*pair) for pair in zip(self.superclasses[:-1], self.zones[:-1], strict=True)
+            (*worn_as(superclass, taxonomy.zone_of[superclass]), ALSO_WORN_AS.get(name))
+            for name, superclass in taxonomy.superclass_of.items()
         ]
         fits = [[part in worn for worn in [*ways, ()]] for part in GARMENT_PARTS]
         self.fits_part = np.array(fits, np.float32)

@@ -37,7 +37,13 @@ class Classifier:
         if whole[-1] > 0.5 and all(odds[-1] > 0.5 for odds in each):
             return []
         named = [
-            Named(garment, odds, vector / np.linalg.norm(vector), self.head.described(like))
+            Named(
+                garment,
+                odds,
+                vector / np.linalg.norm(vector),
+                self.head.described(like),
+                self.head.hints(like),
+            )
             for garment, odds, vector, like in zip(
                 garments, each, embeddings[1:], likeness[1:], strict=True
             )

@@ -22,6 +22,8 @@ def classes_under(choice: Choice) -> list[str]:
 class CropClassifier:
     def __init__(self, networks: Mapping[str, Network], crops: Crops, classes: Classes) -> None:
         self.networks, self.crops, self.classes = networks, crops, classes
+        known = np.isin(classes.names, classes_under(crops.root))
+        self.share_of_superclass = known / np.maximum(classes.same_superclass @ known, 1)
 
     def descend(self, choice: Choice, crop: np.ndarray, given: np.ndarray | None) -> np.ndarray:
         """Only the likeliest branch's network runs; the others share their odds out evenly.
@@ -50,7 +52,7 @@ class CropClassifier:
         given = None
         if garment.superclasses:
             each = [garment.superclasses.get(name, 0) for name in self.classes.superclasses]
-            given = each / self.classes.same_superclass.sum(axis=0)
+            given = each * self.share_of_superclass
         crop = cut_out(picture, garment, self.crops.side)
         return Named(garment, self.descend(self.crops.root, crop, given))
 

@@ -9,18 +9,21 @@ from hangtag.engines.regions import Region
 
 LOGIT_SCALE = 117.3  # SigLIP's own
 SEGMENTER_SAY = 0.7  # the weight of how a garment is worn, beside how it looks
-NEARNESS = 8  # how quickly an anchor's pull fades with distance
+NEARNESS = 21  # how quickly an anchor's pull fades with distance
 CLOSE_UP = "=close-up"  # among the prompts' labels; those of attributes read NAME=VALUE
+COLOR = "color"
+HINTED_WITHIN = 5  # logits of the likeliest colour
 UNSURE_BELOW = 0.7
 
 
 def features(embeddings: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """The embedding, and its nearness to each anchor.
+    """Each embedding's nearness to each anchor.
 
-    Anchors stand for the training photos. Far from all of them, the prompts alone decide.
+    Anchors stand for the training photos. Far from all of them, the prompts alone decide: a
+    correction that acted everywhere would talk other shops out of garments that those photos lack.
     """
     unit = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)
-    return np.hstack([embeddings, np.exp(NEARNESS * (unit @ anchors.T - 1))])
+    return np.asarray(np.exp(NEARNESS * (unit @ anchors.T - 1)))
 
 
 class Head:
@@ -40,6 +43,7 @@ class Head:
             attribute, _, value = name.partition("=")
             if attribute and value:
                 self.attributes.setdefault(attribute, {})[value] = column
+        self.families = self.attributes.pop(COLOR)
 
     def likeness(self, embeddings: np.ndarray) -> np.ndarray:
         """For each label, that of its nearest prompt."""
@@ -69,6 +73,16 @@ class Head:
         close_up = 1 / (1 + np.exp(-(lead + 12 * (filled - 0.8))))
         vague = softmax(logits[:, :-1] / 6)
         return np.asarray((1 - close_up) * odds + close_up * np.pad(vague, ((0, 0), (0, 1))))
+
+    def hints(self, likeness: np.ndarray) -> dict[str, float]:
+        """The colour families that it looks like, from 0 for hardly to 1 for the most."""
+        each = likeness[list(self.families.values())]
+        strengths = (1 + (each - each.max()) / HINTED_WITHIN).tolist()
+        return {
+            name: round(one, 2)
+            for name, one in zip(self.families, strengths, strict=True)
+            if one > 0
+        }
 
     def described(self, likeness: np.ndarray) -> dict[str, tuple[str, float]]:
         """Each attribute's likeliest value and its confidence, where that is high enough."""

@@ -157,9 +157,9 @@ def open_models(settings: Settings) -> Models:
     if not (location := settings.models):
         return Models()
     if location.startswith("hf://"):
-        return Models(from_hub(location.removeprefix("hf://"), settings.cache_folder))
+        return Models(from_hub(location.removeprefix("hf://"), settings.writable_cache))
     if "://" in location:
-        return Models(from_bucket(location, settings.cache_folder))
+        return Models(from_bucket(location, settings.writable_cache))
     if not (folder := Path(location).expanduser()).is_dir():
         raise HangtagError(
             f"{location}: no such folder; models are in a folder, at s3://BUCKET/PREFIX, "

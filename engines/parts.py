@@ -38,6 +38,12 @@ WORN_AS: dict[str, tuple[Part, ...]] = {
     "dress": (Part.WHOLE,),
     "jumpsuit": (Part.WHOLE,),
 }
+# Further ways, for some subclasses.
+ALSO_WORN_AS = {
+    **dict.fromkeys(("kurta", "tunic", "bodysuit"), Part.WHOLE),
+    **dict.fromkeys(("hoodie", "casual-shirt"), Part.OUTER),
+    "waistcoat": Part.TOP,
+}
 WORN_IN_ZONE = {
     "upper": (Part.TOP, Part.OUTER),
     "lower": (Part.BOTTOM, Part.SKIRT),

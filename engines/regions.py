@@ -1,6 +1,7 @@
 """A garment's place in a picture, which can be drawn at any size."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -45,11 +46,11 @@ class Region:
     figure: int = 0  # the same for garments that are worn or lie together
     superclasses: dict[str, float] | None = None  # from a segmenter that names what it finds
 
-    @property
+    @cached_property
     def box(self) -> Box:
         return bounds(self.coverage > 127, self.window)
 
-    @property
+    @cached_property
     def area(self) -> float:
         return np.count_nonzero(self.coverage > 127) / self.coverage.size * area(self.window)
 
@@ -66,13 +67,29 @@ class Region:
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         )
 
+    def _corners(self, width: int, height: int) -> list[int]:
+        return [
+            round(share * side)
+            for share, side in zip(self.window, (width, height) * 2, strict=True)
+        ]
+
     def mask(self, width: int, height: int) -> np.ndarray:
         """(height, width) of 0 and 1 over the whole picture."""
-        left, top, right, bottom = np.rint(np.multiply(self.window, (width, height) * 2)).astype(
-            int
-        )
+        left, top, right, bottom = self._corners(width, height)
         mask = np.zeros((height, width), np.uint8)
         size = (right - left, bottom - top)
         if min(size) > 0:
             mask[top:bottom, left:right] = cv2.resize(self.coverage, size) > 127
         return mask
+
+    def pixel_box(self, width: int, height: int) -> tuple[int, int, int, int]:
+        """x, y, width and height around `mask`, for far less than it costs to draw that."""
+        left, top, right, bottom = self._corners(width, height)
+
+        def extent(axis: int, length: int) -> tuple[int, int]:
+            profile = cv2.resize(self.coverage.max(axis=axis)[None], (max(length, 1), 1))
+            start, _, size, _ = cv2.boundingRect((profile > 127).view(np.uint8))
+            return start, size
+
+        (x, wide), (y, tall) = extent(0, right - left), extent(1, bottom - top)
+        return left + x, top + y, wide, tall

@@ -26,7 +26,7 @@ class TowerWriter:
     """`changes` turn the published tower into ours; each is optional, and named `KIND/LAYER`.
 
     tokens: how many are left after each layer's attention. positions: added to the published ones.
-    kept: which neurons of an MLP stay. down, up and bias: a low-rank change to a linear layer.
+    down, up and bias: a low-rank change to a linear layer.
     range: the (2, channels) lows and highs of a linear layer's input, which make it int8.
     """
 
@@ -62,9 +62,6 @@ class TowerWriter:
 
     def layer(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         weight, bias = self.weights(f"{name}.weight"), self.weights(f"{name}.bias")
-        mlp, _, which = name.rpartition(".")
-        if (kept := self.changes.get(f"kept/{mlp}")) is not None:
-            weight, bias = (weight[kept], bias[kept]) if which == "fc1" else (weight[:, kept], bias)
         if (down := self.changes.get(f"down/{name}")) is not None:
             weight = weight + (down.astype(np.float32) @ self.changes[f"up/{name}"]).T
         return weight, bias + self.changes.get(f"bias/{name}", np.float32(0))

@@ -1,6 +1,7 @@
 """Runs our ONNX graphs with PyTorch, so that each network is defined once for every back end."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import onnx
@@ -87,7 +88,7 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Transpose": lambda a, x: x.permute(a["perm"]),
     "Reshape": lambda _, x, shape: x.reshape([n or x.shape[i] for i, n in enumerate(shape)]),
     "Squeeze": lambda _, x, axes: x.squeeze(axes),
-    "Unsqueeze": lambda _, x, axes: x.unsqueeze(*axes),
+    "Unsqueeze": lambda _, x, axes: reduce(torch.unsqueeze, sorted(axes, key=abs), x),
     "Concat": lambda a, *parts: torch.cat(parts, a["axis"]),
     "Slice": sliced,
     "Gather": gathered,
@@ -103,7 +104,7 @@ OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Conv": lambda a, x, weight, bias=None: functional.conv2d(
         x, weight, bias, a["strides"], a["pads"][:2], a["dilations"], a["group"]
     ),
-    "ConvTranspose": lambda a, x, weight, bias: functional.conv_transpose2d(
+    "ConvTranspose": lambda a, x, weight, bias=None: functional.conv_transpose2d(
         x, weight, bias, a["strides"], a["pads"][:2]
     ),
 }

@@ -21,6 +21,7 @@ from hangtag.shared.addresses import AddressGuard
 from hangtag.shared.errors import HangtagError, ProductError, TransientError
 from hangtag.shared.hosts import HostRules
 from hangtag.shared.settings import Settings
+from hangtag.shared.stamps import Stamp, Unchanged
 
 HEADERS = {
     "User-Agent": f"hangtag/{version('hangtag')} (product image fetcher)",
@@ -33,7 +34,13 @@ ATTEMPTS = 3
 BYTES_IN_MEMORY = 1_000_000  # larger bodies wait on disk
 
 _requested_host: ContextVar[str] = ContextVar("requested_host")
+_requested_url: ContextVar[str] = ContextVar("requested_url")
 _deadline: ContextVar[asyncio.Timeout] = ContextVar("deadline")
+_stamp: ContextVar[Stamp | None] = ContextVar("stamp")
+
+
+class Body(SpooledTemporaryFile[bytes]):
+    stamp: Stamp | None = None
 
 
 class Pacer(Protocol):
@@ -85,9 +92,9 @@ class HttpClient:
         self.thread.start()
         self.session = asyncio.run_coroutine_threadsafe(self._open(), self.loop).result()
 
-    def get(self, url: str, max_bytes: int) -> Future[IO[bytes]]:
-        """The body, which the caller closes, or a ProductError."""
-        return asyncio.run_coroutine_threadsafe(self._get(url, max_bytes), self.loop)
+    def get(self, url: str, max_bytes: int, stamp: Stamp | None = None) -> Future[IO[bytes]]:
+        """The body, which the caller closes, or a ProductError: Unchanged if `stamp` holds."""
+        return asyncio.run_coroutine_threadsafe(self._get(url, max_bytes, stamp), self.loop)
 
     def close(self) -> None:
         asyncio.run_coroutine_threadsafe(self._close(), self.loop).result()
@@ -124,6 +131,9 @@ class HttpClient:
             await self.pacer.wait(host)
             deadline.reschedule(self.loop.time() + left)
         request.headers.update(self.rules.headers(host))
+        if stamp := _stamp.get():
+            request.headers.update(stamp.conditions(str(request.url)))
+        _requested_url.set(str(request.url))
         if self.proxy:
             await self._check_behind_proxy(request, host)
         return await send(request)
@@ -165,8 +175,9 @@ class HttpClient:
             if not self.slot_users[host]:
                 del self.slot_users[host], self.slots[host]
 
-    async def _get(self, address: str, max_bytes: int) -> IO[bytes]:
+    async def _get(self, address: str, max_bytes: int, stamp: Stamp | None) -> IO[bytes]:
         _requested_host.set("")
+        _stamp.set(stamp)
         try:
             body = await self._fetch(address, max_bytes)
         except ProductError as error:
@@ -201,8 +212,13 @@ class HttpClient:
         # Messages leave the URL out: its query may hold a signature.
         try:
             async with self.session.get(url, max_redirects=MAX_REDIRECTS) as response:
-                check_status(response)
-                return await self._read(response, max_bytes)
+                if response.status != 304 or not (stamp := _stamp.get()):
+                    check_status(response)
+                    return await self._read(response, max_bytes)
+                if stamp.confirmed_by(_requested_url.get(), response.headers):
+                    raise Unchanged
+            _stamp.set(None)
+            return await self._attempt(url, max_bytes)
         except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
             raise ProductError("bad_url", "not a valid http or https URL") from None
         except aiohttp.TooManyRedirects:
@@ -222,7 +238,8 @@ class HttpClient:
         too_large = ProductError("file_too_large", f"over {max_bytes:,} bytes")
         if (response.content_length or 0) > max_bytes:
             raise too_large
-        body = SpooledTemporaryFile(BYTES_IN_MEMORY)  # noqa: SIM115
+        body = Body(BYTES_IN_MEMORY)
+        body.stamp = Stamp.of(_requested_url.get(), response.headers)
         try:
             async for chunk in response.content.iter_any():
                 if body.tell() + len(chunk) > max_bytes:

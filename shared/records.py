@@ -52,6 +52,7 @@ class Options(Struct, frozen=True, kw_only=True):
     colors: int = 5
     attributes: bool | UnsetType = UNSET
     embeddings: bool | UnsetType = UNSET
+    shortcut: Literal["off", "broad"] | UnsetType = UNSET
 
 
 class Versions(Struct, frozen=True, kw_only=True):

@@ -30,6 +30,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     masks: bool = False
     attributes: bool = False
     embeddings: bool = False
+    shortcut: Literal["exact", "broad", "off"] = "exact"
     colors: Annotated[int, Meta(ge=1, le=16)] = 5
     previews: (
         Annotated[str, Meta(pattern=r"\A(all|[0-9]{1,12})\Z")] | Annotated[int, Meta(ge=0)]
@@ -39,6 +40,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_image_bytes: Annotated[int, Meta(gt=0)] = 64_000_000
     threads: Annotated[int, Meta(ge=1, le=512)] = field(default_factory=usable_cores)
     cache: str = field(default_factory=lambda: str(user_cache_path("hangtag")))
+    vision_cache_mb: Annotated[float, Meta(ge=0, le=1e7)] = 250
     backend: Literal["auto", "tensorrt", "cuda", "cpu"] = "auto"
     gpu_batch: Annotated[int, Meta(ge=1, le=1024)] = 64
     engine_cache: str | None = None
@@ -86,11 +88,22 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             colors=self.colors,
             attributes=self.attributes or UNSET,
             embeddings=self.embeddings or UNSET,
+            shortcut=UNSET if self.shortcut == "exact" else self.shortcut,
         )
 
     @property
     def preview_limit(self) -> int:
         return 2**50 if self.previews == "all" else int(self.previews)
+
+    @property
+    def vision_cache_bytes(self) -> int:
+        return int(self.vision_cache_mb * 1e6)
+
+    @property
+    def writable_cache(self) -> Path:
+        """In an image, the cache is filled beforehand and cannot be written to."""
+        sealed = self.cache_folder.exists() and not os.access(self.cache_folder, os.W_OK)
+        return user_cache_path("hangtag") if sealed else self.cache_folder
 
     @property
     def cache_folder(self) -> Path:

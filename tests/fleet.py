@@ -60,7 +60,11 @@ class Fleet:
         self.redis, self.folder, self.workers = redis, folder, []
         self.results = "s3://hangtag/results" if minio else str(folder / "results")
         where = {"redis_url": redis.url, "results": self.results, "metrics_host": "127.0.0.1"}
-        access = {"allow_hosts": "127.0.0.1,localhost", "files_root": EXAMPLES}
+        access = {
+            "allow_hosts": "127.0.0.1,localhost",
+            "files_root": EXAMPLES,
+            "vision_cache_mb": 250,
+        }
         self.env = (minio.env if minio else {}) | variables(where | access | settings)
 
     def start(self, stage, real=False, **settings):

@@ -4,8 +4,10 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from email.utils import formatdate, parsedate_to_datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
+from zlib import crc32
 
 from tests.helpers import IMAGES
 
@@ -32,6 +34,21 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def answer_file(self, body, query):
+        """With an ETag, unless the query has `stamp=date` or `stamp=none`."""
+        if (kind := query.get("stamp", "tag")) == "tag":
+            stamp = {"ETag": f'"{crc32(body):x}"'}
+            unchanged = self.headers["If-None-Match"] == stamp["ETag"]
+        else:
+            stamp = {"Last_Modified": formatdate(self.server.modified, usegmt=True)}
+            since = self.headers["If-Modified-Since"]
+            unchanged = since and parsedate_to_datetime(since).timestamp() >= self.server.modified
+        self.server.statuses.append(304 if unchanged else 200)
+        if unchanged:
+            self.answer(304, **stamp)
+        else:
+            self.answer(body=body, **({} if kind == "none" else stamp))
+
     def drip(self, chunk, pause):
         self.close_connection = True
         while not self.server.closing.wait(pause):
@@ -43,7 +60,8 @@ class Handler(BaseHTTPRequestHandler):
         server.requests.append((time.monotonic(), self.path, self.headers))
         server.visits[self.path] += 1
         if name in server.files:
-            self.answer(body=server.files[name])
+            # Decoders ignore what follows an image, so each copy is the same photo in new bytes.
+            self.answer_file(server.files[name] + query.get("copy", "").encode(), query)
         elif name.isdigit():
             self.answer(int(name))
         elif name == "busy" and server.visits[self.path] == 1:
@@ -51,7 +69,7 @@ class Handler(BaseHTTPRequestHandler):
         elif name == "busy":
             self.answer(body=server.files["t-shirt.jpg"])
         elif name == "redirect":
-            self.answer(302, Location=query.get("to", self.path))
+            self.answer(302, Location=query.get("to", server.moved_to or self.path))
         elif name == "page":
             self.answer(body=b"<!DOCTYPE html><title>Sold out</title>", Content_Type="image/jpeg")
         elif name == "half":
@@ -80,6 +98,7 @@ class Shop(ThreadingHTTPServer):
         self.url = f"http://{host}:{self.server_port}"
         self.files = {path.name: path.read_bytes() for path in IMAGES.iterdir()}
         self.requests, self.visits, self.connections = [], Counter(), 0
+        self.statuses, self.modified, self.moved_to = [], int(time.time()) - 3600, ""
         self.closing = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 

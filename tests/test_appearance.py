@@ -10,7 +10,7 @@ from skimage.morphology import disk
 from sklearn.cluster import KMeans
 
 from hangtag.workers.colors import colors, kmeans
-from hangtag.workers.complexity import RADIUS, complexity
+from hangtag.workers.complexity import RADIUS, complexity, local_entropy
 from hangtag.workers.palette import nearest
 from tests.helpers import IMAGES
 
@@ -29,17 +29,25 @@ def test_complexity_equals_scikit_image(seed, levels, density):
     mask = rng.random((40, 30)) < density
     mask[0, 0] = True
     expected = entropy(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), disk(RADIUS), mask=mask)[mask]
-    assert complexity(pixels, mask) == pytest.approx(expected.mean(), abs=1e-9)
+    assert local_entropy(pixels, mask) == pytest.approx(expected, abs=1e-9)
+    assert complexity(pixels, mask) == pytest.approx(expected.mean(), abs=0.05)
+
+
+@pytest.mark.parametrize("period", range(2, 17))
+def test_sampling_is_not_fooled_by_stripes(period):
+    stripes = np.indices((88, 88))[1] % period == 0
+    pixels = np.random.default_rng(0).integers(0, 256, (88, 88, 3), np.uint8) * stripes[..., None]
+    exact = local_entropy(pixels, EVERYWHERE).mean()
+    assert complexity(pixels, EVERYWHERE) == pytest.approx(exact, abs=0.05)
 
 
 @pytest.mark.parametrize("path", sorted(IMAGES.iterdir()), ids=lambda path: path.stem)
 def test_kmeans_is_as_tight_as_scikit_learn(path):
     points = cv2.resize(cv2.imread(str(path)), (88, 88)).reshape(-1, 3).astype(np.float32)
     centres, _ = kmeans(points, 5)
-    inertia = ((points[:, None] - centres) ** 2).sum(axis=2).min(axis=1).sum()
-    assert inertia <= 1.15 * KMeans(5, n_init=4, random_state=0).fit(points).inertia_
-    # It has converged: scikit-learn, started from our centres, finds little to gain.
-    assert inertia <= 1.02 * KMeans(5, init=centres, n_init=1).fit(points).inertia_
+    error = np.sqrt(((points[:, None] - centres) ** 2).sum(axis=2).min(axis=1).mean())
+    best = np.sqrt(KMeans(5, n_init=4, random_state=0).fit(points).inertia_ / len(points))
+    assert error <= best + 2  # levels of 255
 
 
 def test_only_garment_pixels_count():
@@ -80,3 +88,9 @@ def test_plain_colours_get_their_plain_names():
     }  # fmt: skip
     named = nearest(np.array([list(bytes.fromhex(code)) for code in expected]))
     assert dict(zip(expected, (family for _, family in named), strict=True)) == expected
+
+
+def test_a_hint_settles_a_doubtful_colour_and_no_other():
+    shadowed, red = np.array([[205, 205, 207]]), np.array([[208, 28, 40]])
+    assert [nearest(shadowed, hints)[0][1] for hints in ({}, {"white": 1})] == ["grey", "white"]
+    assert nearest(red, {"blue": 1}) == nearest(red)

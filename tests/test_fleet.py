@@ -18,6 +18,7 @@ import hangtag
 from hangtag.pricing.book import PriceBook
 from hangtag.shared.logs import redacted
 from hangtag.workers.parcels import pack_crop, unpack_crop
+from hangtag.workers.swatches import Swatch
 from tests import faults
 from tests.fleet import Fleet
 from tests.helpers import EXAMPLES, IMAGES, encoded, json_lines, wait_for
@@ -53,7 +54,7 @@ def test_records_equal_those_of_run(fleet, engines):
 def test_a_crop_crosses_redis_unchanged_on_the_cloth(seed):
     rng = np.random.default_rng(seed)
     crop, cloth = rng.integers(0, 256, (88, 88, 3), np.uint8), rng.random((88, 88)) < rng.random()
-    crop_after, cloth_after = unpack_crop(pack_crop(crop, cloth))
+    crop_after, cloth_after, _ = unpack_crop(pack_crop(Swatch(crop, cloth, {})), {})
     assert np.array_equal(cloth_after, cloth) and np.array_equal(crop_after[cloth], crop[cloth])
 
 

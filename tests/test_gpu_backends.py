@@ -26,6 +26,7 @@ from hangtag.shared.records import Options
 from hangtag.shared.settings import Settings
 from hangtag.workers.downloads import Downloader
 from hangtag.workers.pool import VisionPool
+from hangtag.workers.recall import Errand
 from hangtag.workers.vision import Wanted
 from tests.helpers import IMAGES, agreement_in_pytorch, hangtag, skip_unless
 
@@ -176,7 +177,7 @@ def test_a_broken_gpu_fails_the_run_and_no_product(engines):
             for _ in range(2):
                 download = Downloader(Settings.load()).start(str(IMAGES / "jeans.jpg"))
                 with pytest.raises(EngineFailure, match="illegal memory access"):
-                    pool.submit(download, Wanted()).result()
+                    pool.submit(download, Errand("", Wanted())).result()
 
 
 def test_decoding_in_other_processes_gives_the_same_and_survives_their_death(engines):
@@ -184,10 +185,12 @@ def test_decoding_in_other_processes_gives_the_same_and_survives_their_death(eng
         downloads = [Downloader(Settings.load()).start(str(path)) for path in paths]
         return [
             getattr(seen, "code", None)
-            or [(s.box, s.mask, s.crop.tobytes()) for s in seen.garments]
+            or [(s.box, s.mask, s.look.pixels.tobytes()) for s in seen.garments]
             for seen in [
                 future.result()
-                for future in [pool.submit(d, Wanted(Options(masks=True))) for d in downloads]
+                for future in [
+                    pool.submit(d, Errand("", Wanted(Options(masks=True)))) for d in downloads
+                ]
             ]
         ]
 
@@ -233,7 +236,7 @@ def test_on_a_real_gpu(backend, module):
         download = Downloader(Settings.load()).start(str(IMAGES / "jeans.jpg"))
         assert (
             loaded.classes.ranked(
-                pool.submit(download, Wanted()).result().garments[0].probabilities
+                pool.submit(download, Errand("", Wanted())).result().garments[0].probabilities
             )[0][0]
             == "jeans"
         )

@@ -80,7 +80,7 @@ CLASSES = Classes(STANDARD)
 
 def sighting(odds, classes=CLASSES):
     return Sighting(
-        np.array([odds.get(name, 0) for name in classes.names]), (0, 0, 1, 1), *[None] * 3
+        np.array([odds.get(name, 0) for name in classes.names]), (0, 0, 1, 1), None, None
     )
 
 

@@ -1,5 +1,6 @@
 """What the shipped models make of hard photos, and what they can add to a record."""
 
+from dataclasses import replace
 from itertools import cycle, islice
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import hangtag
+from hangtag import local
 from tests.helpers import IMAGES, json_lines
 from tests.helpers import hangtag as command
 
@@ -61,3 +63,32 @@ def test_attributes_and_embeddings_come_only_when_asked_for(tmp_path):
     assert (rows["jeans"]["material"], rows["handbag"]["embedding"]) == ("denim", None)
     tee, breton, jeans = (np.array(rows[n]["embedding"]) for n in ("t-shirt", "breton", "jeans"))
     assert tee @ tee == pytest.approx(1, abs=0.01) and tee @ breton > tee @ jeans
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "settings", "found", "flags", "classified"),
+    [
+        ("jeans", "Slim jeans", {}, "jeans", [], False),
+        ("hoodie", "Fleece hoodie", {}, "hoodie", [], False),
+        ("jeans", "Slim jeans", {"shortcut": "off"}, "jeans", [], True),
+        ("jeans", "Slim jeans", {"attributes": True}, "jeans", [], True),
+        ("t-shirt", "T-shirt", {}, "t-shirt", [], True),
+        ("t-shirt", "T-shirt", {"shortcut": "broad"}, "t-shirt", [], False),
+        ("t-shirt", "Slim jeans", {}, "t-shirt", ["title_disagrees"], True),
+        ("jeans", "Fleece hoodie", {}, "jeans", ["title_disagrees"], True),
+        ("sundress", "Cargo shorts", {}, "sundress", ["title_disagrees"], True),
+        ("handbag", "Fleece hoodie", {}, None, ["title_disagrees"], True),
+        ("handbag", "Mini skirt", {}, None, ["title_disagrees"], True),
+    ],
+)
+def test_a_title_stands_in_for_the_classifier_unless_the_photo_contradicts_it(
+    engines, monkeypatch, name, title, settings, found, flags, classified
+):
+    calls = []
+    watched = replace(
+        engines, classifier=lambda *given: calls.append(1) or engines.classifier(*given)
+    )
+    monkeypatch.setattr(local, "load_engines", lambda _: watched)
+    (record,) = hangtag.run({"image_url": str(IMAGES / f"{name}.jpg"), "title": title}, **settings)
+    first = record.garments[0].subclass if record.garments else None
+    assert (first, record.flags, bool(calls)) == (found, flags, classified)

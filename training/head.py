@@ -1,4 +1,4 @@
-"""Fits a correction to the prompts, held near zero so that it carries to other shops."""
+"""Fits a correction to the prompts, which acts only near the photos that it was fitted on."""
 
 import logging
 from collections.abc import Sequence
@@ -27,8 +27,7 @@ from hangtag.training.prompts import Arrays
 log = logging.getLogger(__name__)
 
 MOST_ANCHORS, EXAMPLES_PER_ANCHOR = 768, 6
-# The linear part acts on every shop's photos, and an anchor only near it.
-LINEAR_STIFFNESS, ANCHOR_STIFFNESS = 8.0, 0.5
+STIFFNESS = 0.1
 FOLDS = 4
 STRETCH = 1000  # photos
 FEWEST_TO_CALIBRATE = 200
@@ -99,15 +98,12 @@ def fit(evidence: Evidence, classes: Classes, seed: int) -> tuple[np.ndarray, np
     count = min(MOST_ANCHORS, len(distinct) // EXAMPLES_PER_ANCHOR + 1)
     anchors = KMeans(count, max_iter=15, random_state=seed).fit(distinct).cluster_centers_
     anchors /= np.linalg.norm(anchors, axis=1, keepdims=True)
-    # Scaling a feature down stiffens it, and keeps the problem well conditioned.
-    stiffness = [LINEAR_STIFFNESS] * distinct.shape[1] + [ANCHOR_STIFFNESS] * count
-    scale = np.array(stiffness, np.float32) ** -0.5
-    inputs = torch.from_numpy(features(evidence.embeddings, anchors) * scale)
+    inputs = torch.from_numpy(features(evidence.embeddings, anchors))
     before, wrong = torch.from_numpy(evidence.logits).float(), torch.from_numpy(~evidence.right)
     weights = torch.from_numpy(evidence.weights)
     kin = np.vstack([np.eye(len(classes.names)), np.unique(classes.same_superclass, axis=0)])
     spread = torch.from_numpy(kin).float()
-    free = torch.zeros(len(scale), len(kin), requires_grad=True)
+    free = torch.zeros(count, len(kin), requires_grad=True)
     optimiser = torch.optim.LBFGS(
         [free], max_iter=60, history_size=10, line_search_fn="strong_wolfe"
     )
@@ -116,12 +112,12 @@ def fit(evidence: Evidence, classes: Classes, seed: int) -> tuple[np.ndarray, np
         optimiser.zero_grad()
         scores = before + inputs @ (free @ spread)
         surprise = scores.logsumexp(1) - scores.masked_fill(wrong, -1e4).logsumexp(1)
-        total = surprise @ weights + free.square().sum()
+        total = surprise @ weights + STIFFNESS * free.square().sum()
         total.backward()  # type: ignore[no-untyped-call]
         return total
 
     optimiser.step(loss)  # type: ignore[no-untyped-call]
-    return anchors, (free @ spread).detach().numpy() * scale[:, None]
+    return anchors, (free @ spread).detach().numpy()
 
 
 def held_out_logits(evidence: Evidence, classes: Classes, seed: int) -> np.ndarray:
@@ -142,24 +138,14 @@ def temperature_for(logits: np.ndarray, right: np.ndarray) -> float:
 
 
 def uncorrected(head: Arrays) -> Arrays:
-    width = head["prompts"].shape[1]
-    zeros = np.zeros_like(head["correction"][:width])
-    return head | {
-        "anchors": head["anchors"][:0],
-        "correction": zeros,
-        "temperature": np.array(1.0),
-    }
+    emptied = {name: head[name][:0] for name in ("anchors", "correction")}
+    return head | emptied | {"temperature": np.array(1.0)}
 
 
 def corrected(head: Arrays, evidence: Evidence, classes: Classes, seed: int) -> Arrays:
     """`head`, with a further correction on top of the one that it has."""
-    anchors, correction = fit(evidence, classes, seed)
-    width, total = anchors.shape[1], head["correction"].astype(np.float32)
-    total[:width] += correction[:width]
-    head = head | {
-        "anchors": np.vstack([head["anchors"], anchors]).astype(np.float16),
-        "correction": np.vstack([total, correction[width:]]).astype(np.float16),
-    }
+    further = zip(("anchors", "correction"), fit(evidence, classes, seed), strict=True)
+    head = head | {name: np.vstack([head[name], rows]).astype(np.float16) for name, rows in further}
     if len(evidence.logits) >= FEWEST_TO_CALIBRATE:
         logits = held_out_logits(evidence, classes, seed)
         head["temperature"] = np.array(temperature_for(logits, evidence.right))

@@ -15,6 +15,7 @@ from hangtag.engines.parts import DETECTIONS, DETECTOR_SIDE
 CANDIDATES, PROPOSALS = 500, 200  # of each level, and of all; ample at 256 pixels
 SUPPRESSION_ROUNDS = 6  # each settles one more link of a chain of overlapping boxes
 SIDES = tuple(DETECTOR_SIDE // stride for stride in (4, 8, 16, 32))  # of the levels that are pooled
+EARLIER = torch.ones(CANDIDATES, CANDIDATES).tril(-1)
 LARGEST_GROWTH = math.log(1000 / 16)
 
 
@@ -29,8 +30,8 @@ def best(scores: Tensor, count: int, *tables: Tensor) -> list[Tensor]:
 def moved(boxes: Tensor, deltas: Tensor) -> Tensor:
     size = boxes[..., 2:] - boxes[..., :2]
     centre = boxes[..., :2] + size * (0.5 + deltas[..., :2])
-    reach = size * deltas[..., 2:].clamp(-20, LARGEST_GROWTH).exp() / 2
-    return torch.cat([centre - reach, centre + reach], -1).clamp(0, DETECTOR_SIDE)
+    reach = size * deltas[..., 2:].clamp(-20.0, LARGEST_GROWTH).exp() / 2
+    return torch.cat([centre - reach, centre + reach], -1).clamp(0.0, float(DETECTOR_SIDE))
 
 
 def area(low: Tensor, high: Tensor) -> Tensor:
@@ -44,7 +45,7 @@ def survivors(boxes: Tensor, threshold: float, rivals: Tensor | float = 1.0) -> 
     low, high = one[..., :2].maximum(other[..., :2]), one[..., 2:].minimum(other[..., 2:])
     shared, sizes = area(low, high).squeeze(3), area(boxes[..., :2], boxes[..., 2:])
     close = (shared > threshold * (sizes + sizes.mT - shared)).float()
-    yields_to = close * torch.ones(close.shape[1:]).tril(-1) * rivals
+    yields_to = close * EARLIER[: close.shape[1], : close.shape[1]] * rivals
     kept = solid = (sizes > 0).float()
     for _ in range(SUPPRESSION_ROUNDS):
         kept = solid * (1 - yields_to @ kept).relu()
@@ -119,7 +120,7 @@ class FixedMaskRcnn(nn.Module):
         logits, deltas = heads.box_predictor(heads.box_head(pooled(canvas, boxes, 7)))
         classes = heads.num_classes
         odds = logits.softmax(1).reshape(-1, PROPOSALS, classes + 1)[..., :-1] * kept
-        chosen = torch.eye(classes)[odds.argmax(2)]
+        chosen = functional.embedding(odds.argmax(2), torch.eye(classes))
         deltas = (deltas.reshape(-1, PROPOSALS, classes, 4) * chosen[..., None]).sum(2)
         boxes = moved(boxes, deltas / torch.tensor(heads.box_predictor.box2box_transform.weights))
 

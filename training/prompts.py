@@ -13,7 +13,7 @@ from transformers import AutoTokenizer, SiglipTextModel
 from transformers.utils import logging as transformers_logging
 
 from hangtag.engines.classes import Classes
-from hangtag.engines.head import CLOSE_UP
+from hangtag.engines.head import CLOSE_UP, COLOR
 from hangtag.engines.siglip import SIGLIP, SIGLIP_REVISION, siglip_checkpoint
 from hangtag.shared.records import digest
 from hangtag.shared.taxonomy import OTHER, Taxonomy
@@ -36,6 +36,12 @@ def prompts_for(taxonomy: Taxonomy) -> Iterator[tuple[str, list[str]]]:
             yield OTHER, [template.format(phrase) for template in ours["other_templates"]]
     for phrase in ours["close_ups"]:
         yield CLOSE_UP, [phrase, f"{phrase}."]
+    for family, words in ours["colors"].items():
+        for word in words:
+            yield (
+                f"{COLOR}={family}",
+                [template.format(word) for template in ours["color_templates"]],
+            )
     for attribute, values in ours["attributes"].items():
         for value, phrases in values.items():
             for phrase in phrases:

@@ -1,6 +1,6 @@
 """Makes SigLIP's tower cheaper, and teaches it to answer as the published one does. No labels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from tqdm import tqdm
 
 from hangtag.engines.classifier import Figure
 from hangtag.engines.cpu import CpuNetwork, onnx_runtime
@@ -26,8 +25,9 @@ from hangtag.training.samples import Samples
 from hangtag.training.scenes import Scenes
 
 # The first layers work out the picture's layout, and suffer most from merging.
-TOKENS = np.array([100, 100, 100, 80, 64, 52, 42, 34, 28, 24, 20, 20])
-PRUNED = 0.22  # of the MLPs' neurons
+TOKENS = np.array([100, 100, 100, 80, 60, 48, 36, 28, 24, 20, 16, 16])
+# Of what is learned. All of it would make the tower forget garments that the photos lack.
+KEPT_SHARE = 0.7
 RANK = 8
 BATCH = 8
 LEARNING_RATE = 6e-4
@@ -46,10 +46,10 @@ class Lesson:
 
 
 class Learner(TowerWriter):
-    """Writes the tower with further constants in it, for PyTorch to fit."""
+    """Writes the tower with a low-rank change beside each linear layer, for PyTorch to fit."""
 
-    def __init__(self, weights: Weights, changes: Changes) -> None:
-        super().__init__(weights, changes)
+    def __init__(self, weights: Weights) -> None:
+        super().__init__(weights, {"tokens": TOKENS})
         self.free: dict[str, str] = {}  # each change's constant
 
     def fitted(self, kind: str, x: str, start: np.ndarray, change: str) -> str:
@@ -57,26 +57,6 @@ class Learner(TowerWriter):
         self.free[change] = f"{output}_1"
         return output
 
-    def load(self, device: torch.device) -> tuple[TorchGraph, dict[str, nn.Parameter]]:
-        graph = TorchGraph(self.write().SerializeToString(), str(device))
-        for constant in self.free.values():
-            graph.constants[constant] = nn.Parameter(graph.constants[constant])
-        return graph, {change: graph.constants[name] for change, name in self.free.items()}
-
-
-class GatedLearner(Learner):
-    """A gate on each neuron, whose gradient says how much the neuron matters."""
-
-    means: Changes
-
-    def linear(self, x: str, *names: str) -> list[str]:
-        if (mean := self.means.get(names[0])) is not None:
-            gated = self.fitted("Mul", self.op("Sub", x, mean), np.ones_like(mean), names[0])
-            x = self.op("Add", gated, mean)
-        return super().linear(x, *names)
-
-
-class LowRankLearner(Learner):
     def embed(self, pixels: str) -> str:
         start = np.zeros((TOWER_GRID**2, TOWER_WIDTH))
         return self.fitted("Add", super().embed(pixels), start, "positions")
@@ -95,51 +75,23 @@ class LowRankLearner(Learner):
         return outputs
 
 
-def layer_inputs(
-    writer: TowerWriter, figures: Sequence[Figure], summary: Callable[[np.ndarray], np.ndarray]
-) -> Changes:
-    """For each linear layer of the encoder, a summary of its input on each figure."""
+def ranges(writer: TowerWriter, figures: Sequence[Figure]) -> Changes:
+    """How low and high each channel goes on real photos, for rounding to 8 bits."""
     model = writer.write()
-    # The pooling head is small, and stays whole and in floating point.
+    # The pooling head is small, and stays in floating point.
     watched = {name: x for name, x in writer.linear_inputs.items() if name.startswith("encoder")}
     for value in watched.values():
         model.graph.output.add().name = value
     network = CpuNetwork(model.SerializeToString(), threads=1, exact=True)
-    seen = []
+    extremes: dict[str, list[np.ndarray]] = {name: [] for name in watched}
     for figure in figures:
         _, *activations = network.outputs(*(x[None] for x in tower_inputs(*figure, writer.grid)))
-        seen.append([summary(tokens) for (tokens,) in activations])
-    return dict(zip(watched, map(np.array, zip(*seen, strict=True)), strict=True))
-
-
-def ranges(writer: TowerWriter, figures: Sequence[Figure]) -> Changes:
-    """How low and high each channel goes on real photos, for rounding to 8 bits."""
-    seen = layer_inputs(writer, figures, lambda x: np.array([x.min(axis=0), x.max(axis=0)]))
+        for name, (tokens,) in zip(watched, activations, strict=True):
+            extremes[name] += [tokens.min(axis=0), tokens.max(axis=0)]
     return {
-        f"range/{name}": np.array([one.min(axis=(0, 1)), one.max(axis=(0, 1))], np.float16)
-        for name, one in seen.items()
+        f"range/{name}": np.array([np.min(seen, axis=0), np.max(seen, axis=0)], np.float16)
+        for name, seen in extremes.items()
     }
-
-
-def pruning(weights: Weights, figures: Sequence[Figure], prompts: Tensor) -> Changes:
-    """Drops the neurons that matter least for their cost, and leaves each one's mean in a bias."""
-    changes = {"tokens": TOKENS}
-    seen = layer_inputs(TowerWriter(weights, changes), figures, lambda x: x.mean(axis=0))
-    learner = GatedLearner(weights, changes)
-    learner.means = {name: one.mean(axis=0) for name, one in seen.items() if name.endswith("fc2")}
-    graph, gates = learner.load(prompts.device)
-    worth = np.zeros((len(gates), 4 * TOWER_WIDTH))
-    for figure in tqdm(figures, "pruning"):
-        inputs = (torch.tensor(x[None], device=prompts.device) for x in tower_inputs(*figure))
-        likeness = functional.normalize(graph(*inputs)[0, 0], dim=0) @ prompts
-        slopes = torch.autograd.grad(likeness @ torch.randn_like(likeness), list(gates.values()))
-        worth += torch.stack(slopes).square().cpu().numpy() / TOKENS[:, None]
-    for (name, mean), one in zip(learner.means.items(), worth, strict=True):
-        count = max(64, int(np.sum(one > np.quantile(worth, PRUNED))) // 64 * 64)
-        kept, dropped = np.split(np.argsort(-one), [count])
-        changes[f"kept/{name.removesuffix('.fc2')}"] = np.sort(kept).astype(np.int16)
-        changes[f"bias/{name}"] = weights(f"{name}.weight")[:, dropped] @ mean[dropped]
-    return changes
 
 
 def lessons_from(weights: Weights, figures: Sequence[Figure], kept: Path) -> list[Lesson]:
@@ -165,9 +117,12 @@ def lessons_from(weights: Weights, figures: Sequence[Figure], kept: Path) -> lis
 
 
 def distilled(
-    weights: Weights, changes: Changes, lessons: Sequence[Lesson], prompts: Tensor, course: Course
+    weights: Weights, lessons: Sequence[Lesson], prompts: Tensor, course: Course
 ) -> Changes:
-    graph, free = LowRankLearner(weights, changes).load(course.device)
+    learner = Learner(weights)
+    graph = TorchGraph(learner.write().SerializeToString(), str(course.device))
+    free = {change: nn.Parameter(graph.constants[name]) for change, name in learner.free.items()}
+    graph.constants |= {name: free[change] for change, name in learner.free.items()}
 
     def batches(steps: Sequence[int]) -> Iterator[Sequence[Tensor]]:
         for step in steps:
@@ -186,9 +141,9 @@ def distilled(
 
     parameters = nn.ParameterList(free.values())
     course.run(parameters, [{"params": parameters, "lr": LEARNING_RATE}], batches, loss_of)
-    learned = {name: value.detach().cpu().numpy() for name, value in free.items()}
-    return changes | {
-        name: (value + changes.get(name, 0)).astype(np.float16) for name, value in learned.items()
+    return {"tokens": TOKENS} | {
+        name: (1 if name.startswith("down/") else KEPT_SHARE) * value.detach().cpu().half().numpy()
+        for name, value in free.items()
     }
 
 
@@ -219,7 +174,5 @@ def train_tower(
     torch.manual_seed(course.seed)
     centred = (prompts - prompts.mean(axis=0)).T
     directions = torch.tensor(centred, dtype=torch.float32, device=course.device)
-    measured = figures[:MEASURED_VIEWS]
-    changes = pruning(weights, measured, directions)
-    changes = distilled(weights, changes, lessons_from(weights, figures, kept), directions, course)
-    return changes | ranges(TowerWriter(weights, changes), measured)
+    changes = distilled(weights, lessons_from(weights, figures, kept), directions, course)
+    return changes | ranges(TowerWriter(weights, changes), figures[:MEASURED_VIEWS])

@@ -1,5 +1,7 @@
 """The second stage: sightings in, a record with colours, complexity and price out."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hangtag.engines.classes import Classes
@@ -18,16 +20,36 @@ from hangtag.shared.records import (
 from hangtag.workers.colors import colors
 from hangtag.workers.complexity import complexity
 from hangtag.workers.titles import reconcile
-from hangtag.workers.vision import Seen, Sighting
+from hangtag.workers.vision import Appearance, Seen, Sighting
 
 ALTERNATIVES = 3
+
+
+def appearance_of(sighting: Sighting, options: Options) -> Appearance:
+    if isinstance(look := sighting.look, Appearance):
+        return look
+    pixels, cloth, hints = look
+    return Appearance(
+        colors(pixels, cloth, options.colors, hints), round(complexity(pixels, cloth), 2)
+    )
+
+
+def measured(seen: Seen, options: Options) -> Seen:
+    """With colours and complexity in place of crops, as the vision cache keeps it."""
+    if isinstance(seen, ProductError):
+        return seen
+    try:
+        garments = [replace(one, look=appearance_of(one, options)) for one in seen.garments]
+    except Exception as error:
+        return ProductError.unexpected(error)
+    return replace(seen, garments=garments)
 
 
 def describe(sighting: Sighting, classes: Classes, options: Options) -> Garment:
     odds = sighting.probabilities.astype(np.float32)
     (subclass, confidence), *others = classes.ranked(odds, 1 + ALTERNATIVES)
     zone = classes.taxonomy.zone_of[superclass := classes.taxonomy.superclass_of[subclass]]
-    attributes = embedding = None
+    look, attributes, embedding = appearance_of(sighting, options), None, None
     if sighting.attributes is not None:
         attributes = {
             name: Attribute(*found)
@@ -44,8 +66,8 @@ def describe(sighting: Sighting, classes: Classes, options: Options) -> Garment:
         alternatives=[Alternative(name, round(odds, 3)) for name, odds in others if odds >= 0.01],
         box=sighting.box,
         mask=sighting.mask,
-        colors=colors(sighting.crop, sighting.cloth, options.colors),
-        complexity=round(complexity(sighting.crop, sighting.cloth), 2),
+        colors=look.colors,
+        complexity=look.complexity,
         attributes=attributes,
         embedding=embedding,
     )

@@ -1,5 +1,6 @@
 """A garment's colours: K-means over its pixels, each centre named after the nearest colour."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import cv2
@@ -7,8 +8,10 @@ import numpy as np
 
 from hangtag.shared.records import Color
 from hangtag.workers.palette import nearest
+from hangtag.workers.sampling import spread
 
 STOP = (cv2.TERM_CRITERIA_MAX_ITER | cv2.TERM_CRITERIA_EPS, 30, 0.5)
+SAMPLE = 600
 
 
 @dataclass
@@ -29,10 +32,15 @@ def kmeans(points: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     if len(points) <= k:
         return points.astype(np.float32), np.full(len(points), 1 / len(points))
     cv2.setRNGSeed(0)  # each thread has a generator of its own
-    _, labels, centres = cv2.kmeans(
-        points.astype(np.float32), k, np.empty(0), STOP, 1, cv2.KMEANS_PP_CENTERS
-    )
-    return centres, np.bincount(labels.ravel(), minlength=k) / len(points)
+    points = points.astype(np.float32)
+    sample = points.take(spread(len(points), SAMPLE), axis=0)
+    _, _, centres = cv2.kmeans(sample, k, np.empty(0), STOP, 1, cv2.KMEANS_PP_CENTERS)
+    # One last step over every point, so that shares and centres are of the whole garment.
+    nearness = centres @ points.T - (centres**2).sum(axis=1, keepdims=True) / 2
+    members = (nearness == nearness.max(axis=0)).astype(np.float32)
+    members /= members.sum(axis=0)  # equal centres share their points
+    counts = members.sum(axis=1)
+    return members @ points / np.maximum(counts, 1e-6)[:, None], counts / len(points)
 
 
 def by_share(shades: list[Shade]) -> list[Shade]:
@@ -47,10 +55,12 @@ def by_share(shades: list[Shade]) -> list[Shade]:
     return [leader, *(shade for shade in shades if shade is not leader and shade.share > 0)]
 
 
-def colors(pixels: np.ndarray, mask: np.ndarray, k: int) -> list[Color]:
-    centres, shares = kmeans(pixels[mask], k)
+def colors(
+    pixels: np.ndarray, mask: np.ndarray, k: int, hints: Mapping[str, float] = {}
+) -> list[Color]:
+    centres, shares = kmeans(pixels.reshape(-1, 3).take(np.flatnonzero(mask), axis=0), k)
     shades: dict[str, Shade] = {}
-    for (name, family), rgb, share in zip(nearest(centres), centres, shares, strict=True):
+    for (name, family), rgb, share in zip(nearest(centres, hints), centres, shares, strict=True):
         shade = Shade(name, family, rgb, float(share))
         if name in shades:
             shades[name].absorb(shade)

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from hangtag.workers.sampling import spread
+
 RADIUS = 3
 DISK = [
     (y, x)
@@ -12,16 +14,19 @@ DISK = [
 ]
 MAX_BITS = float(np.log2(len(DISK)))
 OUTSIDE = -1
+SAMPLE = 1000
 
 
-def local_entropy(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """For each pixel in `mask`. Those outside it count as no one's neighbour."""
+def local_entropy(pixels: np.ndarray, mask: np.ndarray, most: int | None = None) -> np.ndarray:
+    """For each pixel in `mask`, or a sample of `most`. Those outside it count as no one's neighbour."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.int16)
-    levels = np.pad(np.where(mask, grey, OUTSIDE), RADIUS, constant_values=OUTSIDE)
-    width = levels.shape[1]
-    rows, columns = np.nonzero(mask)
+    width = mask.shape[1] + 2 * RADIUS
+    levels = np.full((len(mask) + 2 * RADIUS, width), OUTSIDE, np.int16)
+    np.copyto(levels[RADIUS:-RADIUS, RADIUS:-RADIUS], grey, where=mask)
+    corners = np.flatnonzero(levels != OUTSIDE) - RADIUS * (width + 1)
+    corners = corners[spread(len(corners), most)] if most else corners
     offsets = np.array([[y * width + x] for y, x in DISK])
-    neighbours = levels.ravel().take(offsets + (rows * width + columns))  # (disk, pixels)
+    neighbours = levels.ravel().take(offsets + corners)  # (disk, pixels)
 
     # With n neighbours, of which c share each one's level, entropy is log n - mean(log c).
     # Counting equal pairs is far quicker than a histogram for every pixel.
@@ -38,4 +43,4 @@ def local_entropy(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def complexity(pixels: np.ndarray, mask: np.ndarray) -> float:
-    return max(0.0, float(local_entropy(pixels, mask).mean()))
+    return max(0.0, float(local_entropy(pixels, mask, SAMPLE).mean()))

@@ -13,13 +13,16 @@ from hangtag.shared import metrics
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.ledger import Batch, Part
 from hangtag.shared.records import Record, Status, Versions
+from hangtag.shared.redis_shelf import shelf_in
 from hangtag.shared.settings import Settings
 from hangtag.shared.store import PART_RECORDS, PART_SECONDS, Kept, ResultStore
-from hangtag.workers.appraisal import appraise
+from hangtag.workers.appraisal import appraise, measured
 from hangtag.workers.books import Books
 from hangtag.workers.health import Health
 from hangtag.workers.leases import Leases, crash_verdict
 from hangtag.workers.parcels import classes_of, unpack
+from hangtag.workers.recall import keep
+from hangtag.workers.vision import Seen
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +40,7 @@ class CpuStage:
         cv2.setNumThreads(1)
         self.leases, self.health = leases, health
         self.store = ResultStore(settings.results, write=True)
+        self.shelf = shelf_in(leases.ledger, settings)
         self.books = Books(settings, leases.ledger)
         self.books.own.warm_up()
         self.unstored: list[tuple[Batch, list[Kept]]] = []
@@ -50,7 +54,9 @@ class CpuStage:
             return
         try:
             with self.health.watch("appraise", len(batch.lines)):
-                records = [self._record(batch, index) for index in range(len(batch.lines))]
+                made = [self._record(batch, index) for index in range(len(batch.lines))]
+            keep(self.shelf, (seen for _, seen in made))
+            records = [kept for kept, _ in made]
         except BaseException:
             self.leases.drop(batch)
             raise
@@ -64,13 +70,13 @@ class CpuStage:
             self.changed.notify()
         self.writer.join()
 
-    def _record(self, batch: Batch, index: int) -> Kept:
+    def _record(self, batch: Batch, index: int) -> tuple[Kept, Seen]:
         parcel, book = unpack(batch.lines[index]), self.books.of(batch)
         versions = Versions(
             segmenter=parcel.segmenter, classifier=parcel.classifier, book=book.version
         )
         with self.leases.blaming(batch, index) if batch.losses else nullcontext():
-            seen = crash_verdict(batch, index) or parcel.seen()
+            seen = crash_verdict(batch, index) or measured(parcel.seen(), batch.spec.options)
             record = appraise(
                 parcel.product,
                 seen,
@@ -80,7 +86,7 @@ class CpuStage:
                 batch.spec.options,
                 versions,
             )
-        return record, parcel.preview
+        return (record, parcel.preview), seen
 
     def _unstored_records(self) -> int:
         return sum(len(records) for _, records in self.unstored)

@@ -13,6 +13,7 @@ from hangtag.shared.errors import HangtagError, Postponed, ProductError
 from hangtag.shared.images import Picture, decode
 from hangtag.shared.locations import is_web, scheme_of
 from hangtag.shared.settings import Settings
+from hangtag.shared.stamps import Stamp
 
 if TYPE_CHECKING:
     from hangtag.shared.http import HttpClient, Pacer
@@ -39,9 +40,9 @@ class Downloader:
         if pacer or settings.proxy or settings.hosts:
             self._client()
 
-    def start(self, image_url: str) -> Download:
+    def start(self, image_url: str, stamp: Stamp | None = None) -> Download:
         if is_web(image_url):
-            return self._client().get(image_url, self.settings.max_image_bytes)
+            return self._client().get(image_url, self.settings.max_image_bytes, stamp)
         download: Download = Future()
         try:
             download.set_result(self._open(image_url))

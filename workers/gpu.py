@@ -22,6 +22,7 @@ from hangtag.shared.errors import Postponed, ProductError, TransientError
 from hangtag.shared.hosts import HostRules
 from hangtag.shared.ledger import Batch, Part
 from hangtag.shared.records import Product
+from hangtag.shared.redis_shelf import shelf_in
 from hangtag.shared.settings import Settings
 from hangtag.workers.downloads import Download, Downloader
 from hangtag.workers.health import Health
@@ -29,7 +30,8 @@ from hangtag.workers.leases import Leases, crash_verdict
 from hangtag.workers.pacing import MAX_PAUSE, FleetPacer
 from hangtag.workers.parcels import pack
 from hangtag.workers.pool import VisionPool
-from hangtag.workers.vision import Scene, Seen, Wanted
+from hangtag.workers.recall import Errand
+from hangtag.workers.vision import Scene, Seen
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +66,9 @@ class GpuStage:
         engines = load_engines(settings)
         warm_up = [np.zeros((64, 64, 3), np.uint8)]
         engines.classifier(warm_up, engines.segmenter(warm_up))
-        self.pool = VisionPool(engines, settings.threads, health.watch)
+        self.pool = VisionPool(
+            engines, settings.threads, shelf_in(leases.ledger, settings), health.watch
+        )
         self.models = engines.models
         versions = {
             "segmenter": self.models.segmenter_version,
@@ -90,11 +94,13 @@ class GpuStage:
                 return
             try:
                 products = [decode_product(line) for line in batch.lines]
-                downloads = [self._start(batch, *numbered) for numbered in enumerate(products)]
+                asked = [(product, n < batch.previews) for n, product in enumerate(products)]
+                errands = self.pool.errands(asked, batch.spec.options)
+                downloads = [self._start(batch, *numbered) for numbered in enumerate(errands)]
             except BaseException:
                 self.leases.drop(batch)
                 raise
-        work = self.executor.submit(self._work, batch, products, downloads)
+        work = self.executor.submit(self._work, batch, products, errands, downloads)
         while futures.wait([work], HUNGER_CHECK_SECONDS).not_done and not self.pool.hungry:
             pass
 
@@ -105,12 +111,12 @@ class GpuStage:
         self.executor.shutdown()
         self.pool.close()
 
-    def _start(self, batch: Batch, index: int, product: Product) -> Download:
+    def _start(self, batch: Batch, index: int, errand: Errand) -> Download:
         if verdict := crash_verdict(batch, index):
             refused: Download = futures.Future()
             refused.set_exception(verdict)
             return refused
-        started, download = time.monotonic(), self.downloader.start(product.image_url)
+        started, download = time.monotonic(), self.downloader.start(errand.url, errand.stamp)
 
         def ended(_: Download) -> None:
             del self.open_downloads[download]
@@ -120,22 +126,27 @@ class GpuStage:
         download.add_done_callback(ended)
         return download
 
-    def _see(self, batch: Batch, downloads: list[Download]) -> list[Seen]:
-        wants = [Wanted(batch.spec.options, n < batch.previews) for n in range(len(downloads))]
+    def _see(self, batch: Batch, errands: list[Errand], downloads: list[Download]) -> list[Seen]:
         if not batch.losses:
-            return [seen.result() for seen in list(map(self.pool.submit, downloads, wants))]
+            return [seen.result() for seen in list(map(self.pool.submit, downloads, errands))]
         outcomes = []
         for index, download in enumerate(downloads):
             ended = threading.Event()  # futures.wait would miss a cancellation
             download.add_done_callback(lambda _, ended=ended: ended.set())  # type: ignore[misc]
             ended.wait()
             with self.leases.blaming(batch, index):
-                outcomes += self.pool.look([download], [wants[index]])
+                outcomes += self.pool.look([download], [errands[index]])
         return outcomes
 
-    def _work(self, batch: Batch, products: list[Product], downloads: list[Download]) -> None:
+    def _work(
+        self,
+        batch: Batch,
+        products: list[Product],
+        errands: list[Errand],
+        downloads: list[Download],
+    ) -> None:
         try:
-            self._hand_on(batch, products, self._see(batch, downloads))
+            self._hand_on(batch, products, self._see(batch, errands, downloads))
         except EngineFailure as failure:
             self.health.failure = str(failure)
         except Exception:

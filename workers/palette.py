@@ -1,7 +1,11 @@
 """Colour names. Most have several values, as cloth looks in light and in shadow."""
 
+from collections.abc import Mapping
+
 import cv2
 import numpy as np
+
+HINT_REACH, CLEAR_MARGIN = 8, 3  # as distances between colours
 
 PALETTE = {
     "black": {"black": "0c0c0c 1e1e20 2c2b2e 2a2424 222726 26252a 353638 343a3b 39383d"},
@@ -94,9 +98,29 @@ def perceptual(rgb: np.ndarray) -> np.ndarray:
 
 
 _POINTS = perceptual(np.array([rgb for _, rgb in _ENTRIES]))
+_FAMILIES = np.array([family for (_, family), _ in _ENTRIES])
 
 
-def nearest(rgb: np.ndarray) -> list[tuple[str, str]]:
-    """The name and family of each of (n, 3) colours."""
-    distances = ((perceptual(rgb)[:, None] - _POINTS) ** 2).sum(axis=2)
-    return [_ENTRIES[index][0] for index in distances.argmin(axis=1)]
+def distances(rgb: np.ndarray) -> np.ndarray:
+    """From each of (n, 3) colours to each entry."""
+    return np.asarray(np.linalg.norm(perceptual(rgb)[:, None] - _POINTS, axis=2))
+
+
+def nearest(rgb: np.ndarray, hints: Mapping[str, float] = {}) -> list[tuple[str, str]]:
+    """The name and family of each of (n, 3) colours.
+
+    Pixels cannot tell white in shadow from grey, or dark denim from black. `hints` settle that.
+    """
+    pull = sum(
+        HINT_REACH * strength * np.equal(_FAMILIES, name) for name, strength in hints.items()
+    )
+    return [_ENTRIES[index][0] for index in (distances(rgb) - pull).argmin(axis=1)]
+
+
+def clear_share(rgb: np.ndarray, shares: np.ndarray) -> float:
+    """The largest share of the colours that is plainly of one family."""
+    each = distances(rgb)
+    families = _FAMILIES[each.argmin(axis=1)]
+    other = np.where(families[:, None] == _FAMILIES, np.inf, each).min(axis=1)
+    clear = shares * (other - each.min(axis=1) > CLEAR_MARGIN)
+    return float(((families[:, None] == families) @ clear).max())

@@ -1,17 +1,22 @@
 """Threads that take photos as their downloads end, and run them through the engines in batches."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from itertools import repeat
 from queue import Empty, SimpleQueue
 
 import cv2
 
 from hangtag.engines.loading import Engines
+from hangtag.shared.records import Options, Product
+from hangtag.shared.shelves import Shelf
 from hangtag.workers.companions import Companion
 from hangtag.workers.downloads import Download, picture_of
+from hangtag.workers.recall import Errand, Recall
+from hangtag.workers.titles import trusted
 from hangtag.workers.vision import Seen, Wanted, see
 
 BATCH = 8
@@ -21,11 +26,16 @@ Watch = Callable[[str, int], AbstractContextManager[object]]
 
 class VisionPool:
     def __init__(
-        self, engines: Engines, threads: int, watch: Watch = lambda *_: nullcontext()
+        self,
+        engines: Engines,
+        threads: int,
+        shelf: Shelf | None = None,
+        watch: Watch = lambda *_: nullcontext(),
     ) -> None:
         cv2.setNumThreads(1)
         self.engines, self.watch = engines, watch
-        self.ready: SimpleQueue[tuple[Download, Wanted, Future[Seen]] | None] = SimpleQueue()
+        self.recall = Recall(shelf, engines.models) if shelf else None
+        self.ready: SimpleQueue[tuple[Download, Errand, Future[Seen]] | None] = SimpleQueue()
         self.closing = False
         on_gpu = engines.backend in ("tensorrt", "cuda")
         self.companions = [Companion(engines) for _ in range(threads * on_gpu)]
@@ -36,10 +46,19 @@ class VisionPool:
         for thread in self.threads:
             thread.start()
 
-    def submit(self, download: Download, wanted: Wanted) -> Future[Seen]:
+    def errands(self, asked: Sequence[tuple[Product, bool]], options: Options) -> list[Errand]:
+        """For each product, and whether it gets a preview."""
+        taxonomy = self.engines.classes.taxonomy
+        errands = [
+            Errand(product.image_url, Wanted(options, preview, trusted(product, taxonomy, options)))
+            for product, preview in asked
+        ]
+        return self.recall.informed(errands) if self.recall else errands
+
+    def submit(self, download: Download, errand: Errand) -> Future[Seen]:
         """The future's callbacks run on the pool's threads."""
         seen: Future[Seen] = Future()
-        download.add_done_callback(lambda _: self.ready.put((download, wanted, seen)))
+        download.add_done_callback(lambda _: self.ready.put((download, errand, seen)))
         return seen
 
     @property
@@ -47,7 +66,14 @@ class VisionPool:
         return self.ready.qsize() < BATCH * len(self.threads)
 
     def look(
-        self, downloads: list[Download], wants: list[Wanted], companion: Companion | None = None
+        self, downloads: list[Download], errands: list[Errand], companion: Companion | None = None
+    ) -> list[Seen]:
+        if self.recall:
+            return self.recall.look(downloads, errands, partial(self._see, companion=companion))
+        return self._see(downloads, [errand.wanted for errand in errands], companion)
+
+    def _see(
+        self, downloads: list[Download], wants: list[Wanted], companion: Companion | None
     ) -> list[Seen]:
         if companion:
             with self.watch("engines", len(downloads)):
@@ -75,9 +101,9 @@ class VisionPool:
             with suppress(Empty):
                 while len(batch) < size and (more := self.ready.get_nowait()):
                     batch.append(more)
-            downloads, wants, futures = map(list, zip(*batch, strict=True))
+            downloads, errands, futures = map(list, zip(*batch, strict=True))
             try:
-                outcomes = self.look(downloads, wants, companion)
+                outcomes = self.look(downloads, errands, companion)
             except Exception as failure:
                 for future in futures:
                     future.set_exception(failure)

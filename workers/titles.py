@@ -8,7 +8,7 @@ import numpy as np
 from hangtag.engines.classes import Classes
 from hangtag.pricing.lexicon import Category, lexicon, shop_category
 from hangtag.pricing.words import title_words, words_of
-from hangtag.shared.records import Product
+from hangtag.shared.records import Options, Product
 from hangtag.shared.taxonomy import OTHER, SUPERCLASS_OF, Taxonomy
 from hangtag.workers.vision import Sighting
 
@@ -41,6 +41,15 @@ def said_by_title(product: Product, taxonomy: Taxonomy) -> Category:
         if said.superclass != OTHER and phrase in f" {' '.join(words)} ":
             return Category(taxonomy.superclass_of[name], name)
     return translated(said, taxonomy)
+
+
+def trusted(product: Product, taxonomy: Taxonomy, options: Options) -> str | None:
+    """The title's superclass, if the title says enough to stand in for the classifier."""
+    if options.shortcut == "off" or options.attributes or options.embeddings or not product.title:
+        return None
+    said = said_by_title(product, taxonomy)
+    enough = options.shortcut == "broad" or (said.subclass and not said.broad)
+    return said.superclass if enough and said.superclass in taxonomy.zone_of else None
 
 
 def in_zone(sighting: Sighting, said: Category, classes: Classes) -> float:

@@ -6,18 +6,24 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from msgspec import Struct
 from pycocotools import mask as run_lengths
 
 from hangtag.engines.classes import Named
 from hangtag.engines.dispatch import EngineFailure
 from hangtag.engines.loading import Engines
-from hangtag.engines.regions import cut
 from hangtag.shared.errors import ProductError
 from hangtag.shared.images import Picture
-from hangtag.shared.records import Mask, Options, Preview
+from hangtag.shared.records import Color, Mask, Options, Preview
+from hangtag.workers.shortcut import unnamed
+from hangtag.workers.swatches import Swatch
 
-CROP_SIDE = 88
 PREVIEW_SIDE = 192
+
+
+class Appearance(Struct, frozen=True):
+    colors: list[Color]
+    complexity: float
 
 
 @dataclass(frozen=True)
@@ -25,8 +31,7 @@ class Sighting:
     probabilities: np.ndarray  # float16, over the classifier's classes
     box: tuple[int, int, int, int]
     mask: Mask | None
-    crop: np.ndarray  # (CROP_SIDE, CROP_SIDE, 3) of the garment's box
-    cloth: np.ndarray  # which pixels of the crop are the garment
+    look: Swatch | Appearance  # the second stage turns the one into the other
     attributes: dict[str, tuple[str, float]] | None = None
     embedding: np.ndarray | None = None  # float16
 
@@ -35,35 +40,30 @@ class Sighting:
 class Scene:
     garments: list[Sighting]
     preview: Preview | None = None
+    key: str | None = None  # where the vision cache is to keep it
 
 
 class Wanted(NamedTuple):
     options: Options = Options()
     preview: bool = False
+    said: str | None = None  # the superclass, from a title that may stand in for the classifier
 
 
 Seen = Scene | ProductError
 
 
 def sighting_of(picture: Picture, garment: Named, options: Options) -> Sighting:
-    width, height = picture.size
-    mask = garment.region.mask(width, height)
-    x, y, box_width, box_height = cv2.boundingRect(mask)
+    (width, height), region, embedding = picture.size, garment.region, garment.embedding
     encoded = None
     if options.masks:
-        counts = run_lengths.encode(cv2.transpose(mask).T)["counts"]
+        counts = run_lengths.encode(cv2.transpose(region.mask(width, height)).T)["counts"]
         encoded = Mask((height, width), counts.decode("ascii"))
 
-    frame, embedding = garment.region.box, garment.embedding
-    coverage = garment.region.within(frame, CROP_SIDE)
-    # Pixels on the outline are part background or skin, and would add a colour of their own.
-    inner = cv2.erode(coverage, np.ones((3, 3), np.uint8)) > 160
     return Sighting(
         probabilities=garment.probabilities.astype(np.float16),
-        box=(x, y, box_width, box_height),
+        box=region.pixel_box(width, height),
         mask=encoded,
-        crop=cut(picture.pixels, frame, CROP_SIDE),
-        cloth=inner if inner.sum() >= 100 else coverage >= coverage.max() // 2,
+        look=Swatch.of(picture.pixels, region, garment.color_hints),
         attributes=garment.attributes if options.attributes else None,
         embedding=embedding.astype(np.float16)
         if options.embeddings and embedding is not None
@@ -93,13 +93,30 @@ def scene_of(picture: Picture, garments: Sequence[Named], wanted: Wanted) -> Sce
     return Scene(sightings, Preview(jpeg, (width, height), outlines))
 
 
+def garments_in(
+    engines: Engines, pictures: Sequence[np.ndarray], wants: Sequence[Wanted]
+) -> list[list[Named]]:
+    outfits = engines.segmenter(pictures) if pictures else []
+    found = [
+        unnamed(picture, outfit, wanted.said, wanted.options, engines.classes)
+        if wanted.said
+        else None
+        for picture, outfit, wanted in zip(pictures, outfits, wants, strict=True)
+    ]
+    rest = [index for index, garments in enumerate(found) if garments is None]
+    unseen = [pictures[index] for index in rest], [outfits[index] for index in rest]
+    named = iter(engines.classifier(*unseen) if rest else [])
+    return [next(named) if garments is None else garments for garments in found]
+
+
 def see(
     engines: Engines, pictures: Sequence[Picture | ProductError], wants: Sequence[Wanted]
 ) -> list[Seen]:
     """The garments in each picture. Errors pass through; one that breaks a batch fails alone."""
     try:
         pixels = [picture.pixels for picture in pictures if isinstance(picture, Picture)]
-        outfits = iter(engines.classifier(pixels, engines.segmenter(pixels)) if pixels else [])
+        asked = [w for one, w in zip(pictures, wants, strict=True) if isinstance(one, Picture)]
+        outfits = iter(garments_in(engines, pixels, asked))
         return [
             scene_of(picture, next(outfits), wanted) if isinstance(picture, Picture) else picture
             for picture, wanted in zip(pictures, wants, strict=True)

@@ -61,6 +61,11 @@ def feed_options(command: Command) -> Command:
 def record_options(command: Command) -> Command:
     """The flags that change what a record holds."""
     command = click.option("--colors", metavar="K", help="K-means clusters.  [default: 5]")(command)
+    command = click.option(
+        "--shortcut",
+        type=click.Choice(["exact", "broad", "off"]),
+        help="Which titles may stand in for the classifier.  [default: exact]",
+    )(command)
     for flag, added in (
         ("--embeddings", "embedding, for similarity search"),
         ("--attributes", "pattern, sleeves and material"),

@@ -34,7 +34,7 @@ MAX_SHOWN = 20
 @click.command()
 @click.argument("inputs", metavar="INPUT...", nargs=-1, required=True)
 @click.option("--out", "results", metavar="LOCATION", help="Store the records; a rerun resumes.")
-@click.option("--job", default=LOCAL_JOB, show_default=True, help="A new job does everything anew.")
+@click.option("--job", default=LOCAL_JOB, show_default=True, help="A new job makes every record.")
 @click.option(
     "--format",
     "kind",

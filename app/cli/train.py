@@ -120,7 +120,7 @@ def classifier(
 @data_options("train")
 @out_option
 @click.option("--views", type=click.IntRange(1), default=2400, show_default=True)
-@click.option("--steps", type=click.IntRange(1), default=600, show_default=True)
+@click.option("--steps", type=click.IntRange(1), default=360, show_default=True)
 @seed_option
 def tower(data: Data, out: Path, views: int, steps: int, seed: int) -> None:
     """Distil SigLIP's image tower into the quicker one that hangtag runs. Needs no labels."""

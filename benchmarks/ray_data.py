@@ -1,0 +1,70 @@
+"""Ray Data's batch-inference recipe with our networks in PyTorch. `benchmarks.fleet` runs it.
+
+It reads URLs from standard input and prints products a second. It does no pricing.
+"""
+
+import io
+import sys
+import time
+from urllib.request import urlopen
+
+import cv2
+import numpy as np
+import ray
+import torch
+from PIL import Image
+
+from benchmarks.stages import scikit
+from hangtag.engines.graphs import graphs
+from hangtag.engines.loading import assemble
+from hangtag.engines.models import Models
+from hangtag.engines.torch_graph import TorchGraph
+from hangtag.shared.images import Picture
+from hangtag.shared.settings import Settings, usable_cores
+from hangtag.workers.pool import BATCH
+from hangtag.workers.vision import Wanted, see
+
+WORKING_SIZE = (300, 375)  # what hangtag's decoder gives
+
+
+def load(row: dict) -> dict:
+    with urlopen(row["url"]) as response:
+        image = Image.open(io.BytesIO(response.read())).convert("RGB")
+    return {"image": np.asarray(image.resize(WORKING_SIZE, reducing_gap=1)), "size": image.size}
+
+
+class Predictor:
+    def __init__(self) -> None:
+        def in_pytorch(graph: TorchGraph):
+            return torch.inference_mode()(lambda *xs: graph(*map(torch.from_numpy, xs)).numpy())
+
+        cv2.setNumThreads(1)
+        both = graphs(Models(), Settings.load().cache_folder)
+        networks = {one.name: in_pytorch(TorchGraph(one.exact(), "cpu")) for one in both}
+        self.engines = assemble(Models(), networks)
+
+    def __call__(self, batch: dict) -> dict:
+        pictures = [
+            Picture(x, tuple(map(int, size))) for x, size in zip(*batch.values(), strict=True)
+        ]
+        scenes = see(self.engines, pictures, [Wanted()] * len(pictures))
+        found = [[scikit(*one.look[:2])[1] for one in scene.garments] for scene in scenes]
+        return {"garments": list(map(len, found)), "done": [time.time()] * len(found)}
+
+
+if __name__ == "__main__":
+    urls, cores = sys.stdin.read().split(), usable_cores()
+    # Twice the cores are declared, so that actors can have all of them and loading still runs.
+    ray.init(num_cpus=2 * cores, include_dashboard=False, _node_ip_address="127.0.0.1")
+    rows = (
+        ray.data.from_items([{"url": url} for url in urls], override_num_blocks=len(urls) // BATCH)
+        .map(load)
+        .map_batches(
+            Predictor, batch_size=BATCH, compute=ray.data.ActorPoolStrategy(size=cores), num_cpus=1
+        )
+        .take_all()
+    )
+    assert len(rows) == len(urls) and any(row["garments"] for row in rows)
+    # From when the actors are warm. Whatever was loaded before then is free, in Ray's favour.
+    times = sorted(row["done"] for row in rows)[2 * cores * BATCH - 1 :]
+    print((len(times) - 1) / (times[-1] - times[0]))

@@ -1,0 +1,43 @@
+"""Skips the classifier where the title names the garment and the segmenter bears it out."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hangtag.engines.classes import Classes, Named, prominence
+from hangtag.engines.regions import Region
+from hangtag.shared.records import Options
+from hangtag.workers.colors import kmeans
+from hangtag.workers.palette import clear_share
+from hangtag.workers.swatches import Swatch
+
+AGREES_ABOVE = 0.85  # the odds that the garment is worn as the title's superclass is
+SMALLEST_AREA = 0.08  # of the photo; less may be a strap or a label on something else
+MINOR_BELOW = 0.3  # of its prominence, for the other garments to go without a closer look
+
+
+def unnamed(
+    picture: np.ndarray,
+    garments: Sequence[Region],
+    superclass: str,
+    options: Options,
+    classes: Classes,
+) -> list[Named] | None:
+    """The garments, with odds from how each is worn alone; or None if the classifier is needed."""
+    if len({garment.figure for garment in garments}) > 1 or garments[0].superclasses:
+        return None
+    (lead, first), *others = sorted(((prominence(g), g) for g in garments), key=lambda p: -p[0])
+    worn = classes.fits_part[:, np.argmax(classes.superclasses == superclass)]
+    if first.parts @ worn < AGREES_ABOVE or first.area < SMALLEST_AREA:
+        return None
+    if any(size > MINOR_BELOW * lead or other.parts @ worn > 0.5 for size, other in others):
+        return None
+    if options.shortcut != "broad":  # the classifier also helps to name a doubtful colour
+        pixels, cloth, _ = Swatch.of(picture, first, {})
+        if clear_share(*kmeans(pixels[cloth], options.colors)) <= 0.5:
+            return None
+    named = []
+    for garment in (first, *(other for _, other in others)):
+        odds = garment.parts @ classes.fits_part + 1e-6
+        named.append(Named(garment, odds / odds.sum()))
+    return named

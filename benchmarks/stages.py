@@ -112,9 +112,7 @@ def main(photos: str, count: int) -> None:
         for number in range(count):
             timed("floor", floor)(shop.photos[number % len(shop.photos)])
         least = spent["floor"]
-        print(
-            f"the floor              {least * 1000 / count:6.2f}; all is {total / least:.1f} times it"
-        )
+        print(f"{'the floor':22} {least * 1000 / count:6.2f}; all is {total / least:.1f} times it")
         beside_scikit(swatches)
 
 

@@ -13,8 +13,10 @@ CLOTH = slice(min(GARMENT_PARTS), max(GARMENT_PARTS) + 1)
 SURE_BACKGROUND = 0.85
 SMALLEST_FIGURE = 0.15  # of the largest one's cloth
 SEAM_ABOVE = 0.4  # pieces whose shared edge is less of a seam than this are one garment
+CUT_ABOVE = 0.3  # a seam that may part two garments of one kind
 RIVAL_SHARE = 0.15  # of the largest, for a garment that touches another of its kind
 SMALLEST_SHARE = 0.1  # of the largest garment; less is a collar or cuff peeping out
+WORN_ABOVE = 0.01  # the share of a figure that is skin or hair
 SPECK_SHARE = 0.03  # of a garment's largest piece
 HEM_ABOVE = 0.4  # the mean seam along a row
 SQUARE = np.ones((3, 3), np.uint8)
@@ -96,11 +98,11 @@ def rivals_in(inside: np.ndarray, cloth: np.ndarray, seam: np.ndarray) -> list[n
     """Cuts garments of one kind apart where they touch, as in a multipack."""
     # Near other cloth the seam is with that, and says nothing of this garment's own pieces.
     near_other = cv2.dilate((cloth & ~inside).view(np.uint8), SQUARE, iterations=3) > 0
-    cuts = inside & (seam > 0.5) & ~near_other
+    cuts = inside & (seam > CUT_ABOVE) & ~near_other
     if np.count_nonzero(cuts) < len(cuts) / 2:
         return [inside]
     between = cv2.dilate(cuts.view(np.uint8), SQUARE, iterations=3) > 0
-    cores = inside & ~(between & (seam > SEAM_ABOVE))
+    cores = inside & ~(between & (seam > CUT_ABOVE / 2))
     _, labels, _, centres = cv2.connectedComponentsWithStats(cores.view(np.uint8), connectivity=4)
     sizes = np.bincount(labels[cores], minlength=1)
     large = np.flatnonzero(sizes > RIVAL_SHARE * sizes.max())
@@ -117,6 +119,17 @@ def rivals_in(inside: np.ndarray, cloth: np.ndarray, seam: np.ndarray) -> list[n
 def whole_pieces(inside: np.ndarray) -> int:
     sizes = cv2.connectedComponentsWithStats(inside.view(np.uint8))[2][1:, cv2.CC_STAT_AREA]
     return int(np.count_nonzero(sizes > RIVAL_SHARE * sizes.max()))
+
+
+def has_one_wearer(maps: Maps, figure: np.ndarray) -> bool:
+    """Seams within one person's garment are lapels, pockets and legs that cross."""
+    skin, hair = maps.parts[Part.SKIN], maps.parts[Part.HAIR]
+    body = figure & (skin + hair > 0.5)
+    if np.count_nonzero(body) < WORN_ABOVE * np.count_nonzero(figure):
+        return False
+    _, labels = cv2.connectedComponents(body.view(np.uint8))
+    heads = np.bincount(labels[body & (hair > skin)], minlength=1)
+    return bool(np.count_nonzero(heads > 0.4 * heads.max()) < 2)
 
 
 def garments_of(maps: Maps, figure: np.ndarray, window: Box, number: int = 0) -> list[Region]:
@@ -138,7 +151,9 @@ def garments_of(maps: Maps, figure: np.ndarray, window: Box, number: int = 0) ->
     unclaimed = maps.cloth <= 0.5
     regions = []
     for index in np.flatnonzero(sizes >= SMALLEST_SHARE * sizes.max()):
-        for found in rivals_in(cloth & (part_of == index), cloth, maps.seam):
+        worn_so = cloth & (part_of == index)
+        rivals = rivals_in(worn_so, cloth, maps.seam)
+        for found in [worn_so] if rivals[1:] and has_one_wearer(maps, figure) else rivals:
             inside = without_strays(found, maps.seam, GARMENT_PARTS[index])
             # The fringe keeps its probability, so that the outline stays smooth when enlarged.
             fringe = (cv2.dilate(inside.view(np.uint8), SQUARE) > 0) & unclaimed

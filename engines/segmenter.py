@@ -14,8 +14,9 @@ from hangtag.engines.regions import WHOLE_PICTURE, Box, Region, area, bounds, cu
 MAP_SIDE = SEGMENTER_SIDE // 2
 MAX_FIGURES = 24
 MAX_GARMENTS = TOWER_REGIONS - 1  # of one figure
-ZOOM_BELOW = 0.45  # a figure with less of the photo than this gets a second, closer look
+ZOOM_BELOW = 0.7  # a figure with less of the photo than this gets a second, closer look
 MIRROR_ABOVE = 0.2  # with more doubt than this, the mirror image is looked at too
+SMALL_FIGURE_DOUBT = 2.5  # such a figure is often a layered outfit, which gains the most from that
 ANY_PART = np.full(len(GARMENT_PARTS), 1 / len(GARMENT_PARTS))
 # With no cloth in sight, the whole picture is left to the classifier.
 EVERYTHING = Region(np.full((MAP_SIDE, MAP_SIDE), 255, np.uint8), WHOLE_PICTURE, ANY_PART)
@@ -33,6 +34,10 @@ class Look:
 
     def maps(self) -> Maps:
         return Maps.of(np.stack([cv2.resize(plane, (MAP_SIDE, MAP_SIDE)) for plane in self.logits]))
+
+    def doubt(self) -> float:
+        closer = self.window != WHOLE_PICTURE
+        return Maps.of(self.logits).doubt() * (SMALL_FIGURE_DOUBT if closer else 1)
 
     def own(self, maps: Maps) -> np.ndarray:
         """The mask of this look's figure."""
@@ -83,7 +88,7 @@ class Segmenter:
         if closer := [look for look in looks if look.window != WHOLE_PICTURE]:
             for look, logits in zip(closer, self.network(views(closer)), strict=True):
                 look.logits = logits
-        if doubtful := [look for look in looks if Maps.of(look.logits).doubt() > mirror_above]:
+        if doubtful := [look for look in looks if look.doubt() > mirror_above]:
             mirrored = self.network(np.ascontiguousarray(views(doubtful)[:, :, ::-1]))
             for look, logits in zip(doubtful, mirrored, strict=True):
                 look.logits = (look.logits + logits[..., ::-1]) / 2

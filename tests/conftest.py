@@ -23,7 +23,7 @@ os.environ.update(
     AWS_SECRET_ACCESS_KEY="dummy-secret",
     AWS_EC2_METADATA_DISABLED="true",
     HANGTAG_BACKEND="cpu" if nvidia.gpus() else "auto",
-    HANGTAG_VISION_CACHE_MB="0",  # it is shared between runs; its own tests and the fleet's turn it on
+    HANGTAG_VISION_CACHE_MB="0",  # it outlives a run; tests of it turn it on
     HF_HUB_DISABLE_TELEMETRY="1",
 )
 

@@ -18,7 +18,7 @@ SAMPLE = 1000
 
 
 def local_entropy(pixels: np.ndarray, mask: np.ndarray, most: int | None = None) -> np.ndarray:
-    """For each pixel in `mask`, or a sample of `most`. Those outside it count as no one's neighbour."""
+    """For each pixel in `mask`, or a sample of `most`. Those outside are no one's neighbour."""
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY).astype(np.int16)
     width = mask.shape[1] + 2 * RADIUS
     levels = np.full((len(mask) + 2 * RADIUS, width), OUTSIDE, np.int16)

@@ -50,7 +50,7 @@ def random_tower() -> bytes:
 
 
 def offline_graphs(cache: Path) -> tuple[Graph, Graph]:
-    tower = Graph("classifier", "random", TOWER_TENSORS, random_tower, cache)
+    tower = graph_module.tower_graph("random", random_tower, cache)
     return graph_module.graphs(Models(), cache)[0], tower
 
 

@@ -14,6 +14,7 @@ from benchmarks.paper import PaperPipeline
 from tests.helpers import HANGTAG
 
 PAPER_PHOTOS = 16
+BROAD = ["--shortcut", "broad"]
 
 
 def paper_cpu_seconds(photos: list[bytes]) -> float:
@@ -42,8 +43,8 @@ def main(photos: str, count: int, large: int) -> None:
             ("photos alone", shop.rows(count), []),
             ("with titles", titled, []),
             ("the next day", titled, []),
-            ("titles, --shortcut broad", shop.rows(count, titles=True), ["--shortcut", "broad"]),
-            *[(f"with titles, {large:,}", shop.rows(large, titles=True), [])] * bool(large),
+            ("titles, --shortcut broad", shop.rows(count, titles=True), BROAD),
+            *[(f"the same, {large:,}", shop.rows(large, titles=True), BROAD)] * bool(large),
         ]
         for number, (case, rows, flags) in enumerate(cases):
             feed, out = write_feed(folder / "feed.jsonl", rows), folder / str(number)

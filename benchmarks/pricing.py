@@ -10,9 +10,7 @@ from benchmarks.offers import write_offers
 from tests.helpers import HANGTAG
 
 
-@click.command()
-@click.option("--count", default=1_000_000, show_default=True)
-def main(count: int) -> None:
+def measure(count: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         offers, book = write_offers(Path(folder, "offers.csv"), count), Path(folder, "book")
         feed = write_offers(Path(folder, "feed.csv"), count, seed=1)
@@ -24,11 +22,18 @@ def main(count: int) -> None:
         }.items():
             cost = cost_of(HANGTAG, *arguments)
             print(
-                f"{name:15}{cost.seconds:6.1f} s {count / cost.seconds:9,.0f} products/s "
+                f"{count:9,} {name:15}{cost.seconds:6.1f} s {count / cost.seconds:9,.0f} products/s "
                 f"{cost.peak_megabytes:6.0f} MB",
                 flush=True,
             )
         print(f"the book has {book.stat().st_size / 1e6:.0f} MB")
+
+
+@click.command()
+@click.option("--count", "counts", multiple=True, default=(100_000, 1_000_000), show_default=True)
+def main(counts: tuple[int, ...]) -> None:
+    for count in counts:
+        measure(count)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import cv2
@@ -13,10 +14,19 @@ from hangtag.engines.cpu import CpuNetwork, Network
 from hangtag.engines.models import Models
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.files import cached_bytes
+from hangtag.shared.records import digest
 
 HALF_FORMAT = 1  # raise it when half.py changes what it writes
 MIN_AGREEMENT = 0.995
-PROBES = 4
+# Rounding changes which patches the tower merges, and with that its output, though not its quality.
+MIN_TOWER_AGREEMENT = 0.93
+PATTERNS = (
+    ((5, 5), cv2.INTER_CUBIC),
+    ((4, 4), cv2.INTER_NEAREST),
+    ((16, 1), cv2.INTER_NEAREST),
+    ((64, 64), cv2.INTER_LINEAR),
+)
+PROBES = len(PATTERNS)
 
 
 @dataclass(frozen=True)
@@ -50,6 +60,7 @@ class Graph:
     cache: Path
     # A detector picks among close scores, and rounding them would change its answer altogether.
     halves: bool = True
+    least: float = MIN_AGREEMENT
 
     def half(self) -> bytes:
         if not self.halves:
@@ -63,11 +74,15 @@ class Graph:
         return cached_bytes(self.cache / f"{self.name}-{self.version}-fp16-{HALF_FORMAT}", convert)
 
     def probes(self, count: int = PROBES) -> list[np.ndarray]:
-        """Seeded inputs: soft blobs of colour, which are nearer to photos than noise is."""
+        """Seeded inputs: a blob, a check, stripes and grain, whose outputs all differ."""
         rng = np.random.default_rng(0)
         first, *others, _ = self.tensors
-        blobs = rng.integers(0, 256, (count, 5, 5, 3), np.uint8)
-        pictures = [cv2.resize(b, first.shape[:2], interpolation=cv2.INTER_CUBIC) for b in blobs]
+        pictures = [
+            cv2.resize(
+                rng.integers(0, 256, (*cells, 3), np.uint8), first.shape[:2], interpolation=way
+            )
+            for cells, way in islice(cycle(PATTERNS), count)
+        ]
         return [np.stack(pictures), *(-rng.random((count, *t.shape), np.float32) for t in others)]
 
     def reference(self) -> np.ndarray:
@@ -76,7 +91,9 @@ class Graph:
         def compute() -> bytes:
             return CpuNetwork(self.exact(), threads=1, exact=True)(*self.probes()).tobytes()
 
-        stored = cached_bytes(self.cache / f"{self.name}-{self.version}-reference", compute)
+        stored = cached_bytes(
+            self.cache / f"{self.name}-{self.version}-{digest(PATTERNS)[:6]}-reference", compute
+        )
         return np.frombuffer(stored, np.float32).reshape(PROBES, -1)
 
     def agreement(self, network: Network) -> float:
@@ -87,11 +104,15 @@ class Graph:
         return float(np.nan_to_num((truth * found).sum(axis=1) / (lengths + 1e-12)).min())
 
     def verify(self, network: Network) -> None:
-        if (found := self.agreement(network)) < MIN_AGREEMENT:
+        if (found := self.agreement(network)) < self.least:
             raise HangtagError(
                 f"its {self.name} disagrees with float32 (cosine {found:.4f}, "
-                f"below {MIN_AGREEMENT}) and is refused"
+                f"below {self.least}) and is refused"
             )
+
+
+def tower_graph(version: str, exact: Callable[[], bytes], cache: Path) -> Graph:
+    return Graph("classifier", version, TOWER_TENSORS, exact, cache, least=MIN_TOWER_AGREEMENT)
 
 
 def graphs(models: Models, cache: Path) -> list[Graph]:
@@ -115,4 +136,4 @@ def graphs(models: Models, cache: Path) -> list[Graph]:
             for one in models.manifest.crop_choices
         ]
     tower = partial(siglip.tower_graph, models, cache, int8=False)
-    return [*found, Graph("classifier", siglip.tower_version(models), TOWER_TENSORS, tower, cache)]
+    return [*found, tower_graph(siglip.tower_version(models), tower, cache)]

@@ -10,6 +10,7 @@ from hangtag.engines.regions import Region
 LOGIT_SCALE = 117.3  # SigLIP's own
 SEGMENTER_SAY = 0.7  # the weight of how a garment is worn, beside how it looks
 NEARNESS = 21  # how quickly an anchor's pull fades with distance
+STRANGE, FAMILIAR = 0.86, 0.9  # cosines with the nearest anchor
 CLOSE_UP = "=close-up"  # among the prompts' labels; those of attributes read NAME=VALUE
 COLOR = "color"
 HINTED_WITHIN = 5  # logits of the likeliest colour
@@ -23,7 +24,9 @@ def features(embeddings: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     correction that acted everywhere would talk other shops out of garments that those photos lack.
     """
     unit = embeddings / np.linalg.norm(embeddings, axis=1, keepdims=True)
-    return np.asarray(np.exp(NEARNESS * (unit @ anchors.T - 1)))
+    cosines = unit @ anchors.T
+    familiar = (cosines.max(axis=1, keepdims=True, initial=0) - STRANGE) / (FAMILIAR - STRANGE)
+    return np.asarray(np.exp(NEARNESS * (cosines - 1)) * familiar.clip(0, 1))
 
 
 class Head:

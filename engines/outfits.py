@@ -121,15 +121,11 @@ def whole_pieces(inside: np.ndarray) -> int:
     return int(np.count_nonzero(sizes > RIVAL_SHARE * sizes.max()))
 
 
-def has_one_wearer(maps: Maps, figure: np.ndarray) -> bool:
-    """Seams within one person's garment are lapels, pockets and legs that cross."""
-    skin, hair = maps.parts[Part.SKIN], maps.parts[Part.HAIR]
-    body = figure & (skin + hair > 0.5)
-    if np.count_nonzero(body) < WORN_ABOVE * np.count_nonzero(figure):
-        return False
+def heads_in(maps: Maps, body: np.ndarray) -> int:
     _, labels = cv2.connectedComponents(body.view(np.uint8))
-    heads = np.bincount(labels[body & (hair > skin)], minlength=1)
-    return bool(np.count_nonzero(heads > 0.4 * heads.max()) < 2)
+    hair = body & (maps.parts[Part.HAIR] > maps.parts[Part.SKIN])
+    sizes = np.bincount(labels[hair], minlength=1)
+    return int(np.count_nonzero(sizes > 0.4 * sizes.max()))
 
 
 def garments_of(maps: Maps, figure: np.ndarray, window: Box, number: int = 0) -> list[Region]:
@@ -149,15 +145,18 @@ def garments_of(maps: Maps, figure: np.ndarray, window: Box, number: int = 0) ->
     part_of = np.argmax([np.bincount(numbers, plane) for plane in odds], axis=0).take(pieces)
     sizes = np.bincount(part_of[cloth])
     unclaimed = maps.cloth <= 0.5
+    body = figure & (maps.parts[Part.SKIN] + maps.parts[Part.HAIR] > 0.5)
+    worn = bool(np.count_nonzero(body) > WORN_ABOVE * np.count_nonzero(figure))
     regions = []
     for index in np.flatnonzero(sizes >= SMALLEST_SHARE * sizes.max()):
-        worn_so = cloth & (part_of == index)
-        rivals = rivals_in(worn_so, cloth, maps.seam)
-        for found in [worn_so] if rivals[1:] and has_one_wearer(maps, figure) else rivals:
+        alike = cloth & (part_of == index)
+        rivals = rivals_in(alike, cloth, maps.seam)
+        # Seams within one person's garment are lapels, pockets and legs that cross.
+        for found in [alike] if rivals[1:] and worn and heads_in(maps, body) < 2 else rivals:
             inside = without_strays(found, maps.seam, GARMENT_PARTS[index])
             # The fringe keeps its probability, so that the outline stays smooth when enlarged.
             fringe = (cv2.dilate(inside.view(np.uint8), SQUARE) > 0) & unclaimed
             coverage = cv2.convertScaleAbs(maps.cloth * (inside | fringe), alpha=255)
             parts = odds @ inside[cloth].astype(np.float32)
-            regions.append(Region(coverage, window, parts / parts.sum(), number))
+            regions.append(Region(coverage, window, parts / parts.sum(), number, worn=worn))
     return sorted(regions, key=lambda region: -region.area)

@@ -45,6 +45,7 @@ class Region:
     parts: np.ndarray  # how likely each of GARMENT_PARTS is
     figure: int = 0  # the same for garments that are worn or lie together
     superclasses: dict[str, float] | None = None  # from a segmenter that names what it finds
+    worn: bool = False  # skin or hair was seen with it
 
     @cached_property
     def box(self) -> Box:

@@ -15,8 +15,8 @@ MAP_SIDE = SEGMENTER_SIDE // 2
 MAX_FIGURES = 24
 MAX_GARMENTS = TOWER_REGIONS - 1  # of one figure
 ZOOM_BELOW = 0.7  # a figure with less of the photo than this gets a second, closer look
-MIRROR_ABOVE = 0.2  # with more doubt than this, the mirror image is looked at too
-SMALL_FIGURE_DOUBT = 2.5  # such a figure is often a layered outfit, which gains the most from that
+MIRROR_ABOVE = 0.32  # with more doubt than this, the mirror image is looked at too
+SMALL_FIGURE_DOUBT = 4  # such a figure is often a layered outfit, which gains the most from that
 ANY_PART = np.full(len(GARMENT_PARTS), 1 / len(GARMENT_PARTS))
 # With no cloth in sight, the whole picture is left to the classifier.
 EVERYTHING = Region(np.full((MAP_SIDE, MAP_SIDE), 255, np.uint8), WHOLE_PICTURE, ANY_PART)

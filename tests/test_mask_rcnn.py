@@ -9,6 +9,7 @@ from hangtag.engines.cpu import CpuNetwork
 from hangtag.engines.graphs import graphs
 from hangtag.engines.models import Models
 from hangtag.shared.errors import HangtagError
+from hangtag.shared.taxonomy import ZONE_OF
 from tests.helpers import IMAGES, agreement_in_pytorch, in_process
 
 mask_rcnn = pytest.importorskip("hangtag.training.mask_rcnn", reason="needs detectron2")
@@ -35,14 +36,15 @@ def test_trained_and_exported_it_finds_what_detectron2_does(
         image = {"image": torch.from_numpy(pixels).permute(2, 0, 1).flip(0)}
         theirs = built[0].inference([image], do_postprocess=False)[0][0]
     box, odds, mask = np.split(ours, [4, 13])
-    assert (odds.argmax(), odds.max()) == pytest.approx((theirs.pred_classes, theirs.scores), 1e-3)
+    assert odds.argmax() == theirs.pred_classes.item() == list(ZONE_OF).index("bottom")
+    assert odds.max() == pytest.approx(theirs.scores.item(), 1e-3)
     np.testing.assert_allclose(box * 256, theirs.pred_boxes.tensor[0], atol=0.1)
     np.testing.assert_allclose(mask, theirs.pred_masks.ravel(), atol=1e-2)
 
     design = "--backbone", "resnet18.a1_in1k", "--side", 64, "--epochs", 2, "--models", tmp_path
     in_process("train", "classifier", wardrobe, "--out", out := tmp_path / "whole", *design)
     (record,) = hangtag.run(IMAGES / "jeans.jpg", models=out)
-    assert record.status == "ok" and record.price
+    assert record.garments[0].subclass == "jeans" and record.price
     assert record.versions.segmenter == Models(tmp_path).segmenter_version
     assert min(map(agreement_in_pytorch, graphs(Models(out), tmp_path))) > 0.999
 

@@ -109,13 +109,13 @@ def test_the_classifier_learns_a_shops_own_use_of_a_name(tmp_path):
     ("backbone", "hierarchy", "networks"), [("lenet5", "zone", 3), ("cnn", "flat", 1)]
 )
 def test_the_hierarchy_papers_networks_learn(wardrobe, tmp_path, backbone, hierarchy, networks):
-    design = "--backbone", backbone, "--hierarchy", hierarchy, "--side", 32, "--epochs", 80
+    design = "--backbone", backbone, "--hierarchy", hierarchy, "--side", 32, "--epochs", 120
     for path in wardrobe.glob("*/*"):  # twins, so that what is held out is also taught
         (folder := tmp_path / "data" / path.parent.name).mkdir(parents=True)
         for number in range(3):
             shutil.copy(path, folder / f"{number}.jpg")
     in_process("train", "classifier", tmp_path / "data", "--out", out := tmp_path / "new", *design)
-    assert len(list(out.glob("crops-*.onnx"))) == networks + (hierarchy == "zone")
+    assert len(list(out.glob("crops-*.onnx"))) == networks
     assert (first("jeans", out).subclass, first("handbag", out)) == ("jeans", None)
     assert first("sundress", out).superclass == "dress"
     assert agreement_in_pytorch(graphs(Models(out), tmp_path)[-1]) > 0.9999
@@ -177,7 +177,10 @@ def test_distilling_brings_the_quick_tower_nearer_the_published_one(engines, tmp
     def likeness(changes):
         graph = TowerWriter(weights, changes).write().SerializeToString()
         ours = CpuNetwork(graph, 1, exact=True)(*(x[None] for x in tower_inputs(*figures[0])))[0, 0]
-        return ours @ lesson.answer[0] / np.linalg.norm(ours) / np.linalg.norm(lesson.answer[0])
+        ours, theirs = (
+            torch.from_numpy(prompts @ x * 58 / np.linalg.norm(x)) for x in (ours, lesson.answer[0])
+        )
+        return (theirs.softmax(0) @ ours.log_softmax(0)).item()
 
     learned = ("up/", "down/", "positions")
     assert likeness(changes) > likeness(

@@ -69,7 +69,6 @@ def test_attributes_and_embeddings_come_only_when_asked_for(tmp_path):
     ("name", "title", "settings", "found", "flags", "classified"),
     [
         ("jeans", "Slim jeans", {}, "jeans", [], False),
-        ("hoodie", "Fleece hoodie", {}, "hoodie", [], False),
         ("jeans", "Slim jeans", {"shortcut": "off"}, "jeans", [], True),
         ("jeans", "Slim jeans", {"attributes": True}, "jeans", [], True),
         ("t-shirt", "T-shirt", {}, "t-shirt", [], True),

@@ -26,6 +26,7 @@ from hangtag.training.photos import Photo
 log = logging.getLogger(__name__)
 
 BATCH = 32
+FEWEST_STEPS = 20  # between reviews; after fewer, a change in the loss is noise
 FOLDS = 6  # one is held out, to end each stage by
 # The paper's four stages: how many of the last blocks learn (0 for all), and how quickly.
 STAGES = ((1, 3e-3), (2, 5e-4), (3, 2e-4), (0, 1e-4))
@@ -118,7 +119,7 @@ class CropTrainer:
                 [{"params": list(network.parameters()), "lr": rate}],
                 batches,
                 lambda crops, answers: surprise(network(crops), answers),
-                (epoch, held_out_loss) if len(held) else None,
+                (max(epoch, FEWEST_STEPS), held_out_loss) if len(held) else None,
             )
             if number:
                 courses[number - 1].checkpoint.unlink(missing_ok=True)

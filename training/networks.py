@@ -27,7 +27,9 @@ class OnPixels(nn.Module):
             self.register_buffer(name, values.view(3, 1, 1))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        logits: Tensor = self.network((pixels.float().permute(0, 3, 1, 2) - self.mean) / self.std)
+        # Contiguous, or global pooling is exported as arithmetic on strides.
+        image = pixels.float().permute(0, 3, 1, 2).contiguous()
+        logits: Tensor = self.network((image - self.mean) / self.std)
         return logits
 
 

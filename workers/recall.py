@@ -113,7 +113,7 @@ class Recall:
                 seen[index] = errand.known
             elif not error:
                 with suppress(OSError):  # decoding will meet the same, and report it
-                    content = hashlib.file_digest(file := download.result(), "sha256").hexdigest()  # type: ignore[arg-type]
+                    content = hashlib.file_digest(file := download.result(), "sha256").hexdigest()  # type: ignore[call-overload]
                     file.seek(0)
                     contents[index] = content
                     if stamp := getattr(file, "stamp", None):

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import cv2
 import numpy as np
 
 from hangtag.engines.classes import Classes, Named, prominence
+from hangtag.engines.parts import GARMENT_PARTS, WORN_IN_ZONE
 from hangtag.engines.regions import Region
 from hangtag.shared.records import Options
 from hangtag.workers.colors import kmeans
@@ -14,6 +16,17 @@ from hangtag.workers.swatches import Swatch
 AGREES_ABOVE = 0.85  # the odds that the garment is worn as the title's superclass is
 SMALLEST_AREA = 0.08  # of the photo; less may be a strap or a label on something else
 MINOR_BELOW = 0.3  # of its prominence, for the other garments to go without a closer look
+SURE_COVERAGE, MOST_SOLID = 0.97 * 255, 0.9
+
+
+def is_surely_cloth(garment: Region) -> bool:
+    """The segmenter may take a wallet for a skirt. A wearer, or sleeves or legs, rule that out."""
+    if garment.worn:
+        return True
+    inside = garment.coverage > 127
+    hull = cv2.contourArea(cv2.convexHull(cv2.findNonZero(inside.view(np.uint8))))
+    sure = garment.coverage[inside].mean() > SURE_COVERAGE
+    return bool(sure and np.count_nonzero(inside) < MOST_SOLID * hull)
 
 
 def unnamed(
@@ -27,12 +40,18 @@ def unnamed(
     if len({garment.figure for garment in garments}) > 1 or garments[0].superclasses:
         return None
     (lead, first), *others = sorted(((prominence(g), g) for g in garments), key=lambda p: -p[0])
-    worn = classes.fits_part[:, np.argmax(classes.superclasses == superclass)]
-    if first.parts @ worn < AGREES_ABOVE or first.area < SMALLEST_AREA:
+    broad, usual = options.shortcut == "broad", np.argmax(classes.superclasses == superclass)
+    zone = WORN_IN_ZONE.get(classes.zones[usual]) if broad else None
+    worn = np.isin(GARMENT_PARTS, zone) if zone else classes.fits_part[:, usual]
+    if (
+        first.parts @ worn < AGREES_ABOVE
+        or first.area < SMALLEST_AREA
+        or not is_surely_cloth(first)
+    ):
         return None
     if any(size > MINOR_BELOW * lead or other.parts @ worn > 0.5 for size, other in others):
         return None
-    if options.shortcut != "broad":  # the classifier also helps to name a doubtful colour
+    if not broad:  # the classifier also helps to name a doubtful colour
         pixels, cloth, _ = Swatch.of(picture, first, {})
         if clear_share(*kmeans(pixels[cloth], options.colors)) <= 0.5:
             return None

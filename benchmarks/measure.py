@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
@@ -26,6 +27,7 @@ from tests.shop import Shop
 
 SIZE = (1200, 1500)
 DISTINCT = 500
+SIZES = (100_000, 1_000_000)
 
 photos_option = click.option(
     "--photos",
@@ -103,3 +105,13 @@ def cost_of(*command: object, env: dict[str, str] | None = None) -> Cost:
     cpu_seconds, peak = map(float, report.split())
     unit = 1 if sys.platform == "darwin" else 1024
     return Cost(time.perf_counter() - started, cpu_seconds, peak * unit / 1e6)
+
+
+def at_each_size(measure: Callable[[int], None]) -> None:
+    @click.command()
+    @click.option("--count", "counts", multiple=True, default=SIZES, show_default=True)
+    def main(counts: tuple[int, ...]) -> None:
+        for count in counts:
+            measure(count)
+
+    main()

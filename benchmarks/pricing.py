@@ -3,9 +3,7 @@
 import tempfile
 from pathlib import Path
 
-import click
-
-from benchmarks.measure import cost_of
+from benchmarks.measure import at_each_size, cost_of
 from benchmarks.offers import write_offers
 from tests.helpers import HANGTAG
 
@@ -22,19 +20,12 @@ def measure(count: int) -> None:
         }.items():
             cost = cost_of(HANGTAG, *arguments)
             print(
-                f"{count:9,} {name:15}{cost.seconds:6.1f} s {count / cost.seconds:9,.0f} products/s "
-                f"{cost.peak_megabytes:6.0f} MB",
+                f"{count:9,} {name:15}{cost.seconds:6.1f} s "
+                f"{count / cost.seconds:9,.0f} products/s {cost.peak_megabytes:6.0f} MB",
                 flush=True,
             )
         print(f"the book has {book.stat().st_size / 1e6:.0f} MB")
 
 
-@click.command()
-@click.option("--count", "counts", multiple=True, default=(100_000, 1_000_000), show_default=True)
-def main(counts: tuple[int, ...]) -> None:
-    for count in counts:
-        measure(count)
-
-
 if __name__ == "__main__":
-    main()
+    at_each_size(measure)

@@ -4,11 +4,10 @@ import tempfile
 from itertools import cycle
 from pathlib import Path
 
-import click
 from msgspec.structs import replace
 
 import hangtag
-from benchmarks.measure import cost_of
+from benchmarks.measure import at_each_size, cost_of
 from hangtag.shared.store import PART_RECORDS, ResultStore
 from tests.helpers import EXAMPLES, HANGTAG
 
@@ -32,12 +31,5 @@ def measure(count: int) -> None:
         print(f"the page has {page.stat().st_size / 1e6:.1f} MB")
 
 
-@click.command()
-@click.option("--count", "counts", multiple=True, default=(100_000, 1_000_000), show_default=True)
-def main(counts: tuple[int, ...]) -> None:
-    for count in counts:
-        measure(count)
-
-
 if __name__ == "__main__":
-    main()
+    at_each_size(measure)

@@ -13,13 +13,16 @@ from hangtag.engines.classes import Classes, Named
 from hangtag.engines.loading import Engines
 from hangtag.engines.models import Models
 from hangtag.engines.regions import WHOLE_PICTURE, Region
+from hangtag.engines.segmenter import ANY_PART
 from hangtag.shared.taxonomy import STANDARD
 from hangtag.workers import cpu, gpu
 
 CRASHING_SIDE, HANGING_SIDE = 33, 35
 CRASHING_TITLE = "crashes the cpu worker"
 
-MIDDLE = Region(cv2.circle(np.zeros((112, 112), np.uint8), (56, 56), 36, 255, -1), WHOLE_PICTURE, 0)
+MIDDLE = Region(
+    cv2.circle(np.zeros((112, 112), np.uint8), (56, 56), 36, 255, -1), WHOLE_PICTURE, ANY_PART
+)
 
 
 def segmenter(pictures):

@@ -161,6 +161,11 @@ def test_a_taxonomy_of_ones_own_needs_no_photos(tmp_path, capsys):
     assert len(capsys.readouterr().out.splitlines()) == 1
 
 
+def test_a_tower_is_not_made_from_a_handful_of_photos(wardrobe, tmp_path):
+    with pytest.raises(HangtagError, match="96 views or more"):
+        in_process("train", "tower", wardrobe, "--out", tmp_path)
+
+
 def test_distilling_brings_the_quick_tower_nearer_the_published_one(engines, tmp_path, monkeypatch):
     from hangtag.training import tower
 

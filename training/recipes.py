@@ -25,7 +25,7 @@ from hangtag.training.prompts import head_for
 from hangtag.training.samples import Samples
 from hangtag.training.segmenter import train_segmenter
 from hangtag.training.skin import train_skin
-from hangtag.training.tower import figures_from, train_tower
+from hangtag.training.tower import MEASURED_VIEWS, figures_from, train_tower
 
 Datasets = Sequence[Sequence[Photo]]
 
@@ -120,6 +120,10 @@ def classifier(
 def tower(draft: Draft, datasets: Datasets, settings: Settings, views: int, steps: int) -> None:
     with base_engines(draft, settings, tower=True) as engines:
         figures = figures_from(datasets, engines.segmenter, views, draft.seed)
+    if len(figures) < MEASURED_VIEWS:
+        raise HangtagError(
+            f"the tower needs {MEASURED_VIEWS} views or more, to be rounded to 8 bits"
+        )
     head, weights = draft.base.arrays("head.npz"), tower_weights(settings.cache_folder)
     prompts = head["prompts"][["=" not in label for label in head["labels"]]].astype("float32")
     course = draft.course("tower", steps)

@@ -14,7 +14,7 @@ from hangtag.workers.vision import Sighting
 
 # How many times likelier the text is for a garment of its superclass, and then of its subclass.
 SUPERCLASS_ODDS, SUBCLASS_ODDS, BROAD_SUBCLASS_ODDS = 300, 50, 2
-RULED_OUT = 0.003  # where the photo gives the text's superclass less, they clearly disagree
+RULED_OUT = 0.01  # where the photo gives the text's superclass less, they clearly disagree
 LATER_GARMENT_ODDS = 0.5
 SUBCLASS_FLOOR = 0.01  # no photo rules out a subclass of the right superclass
 

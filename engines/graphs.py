@@ -18,7 +18,7 @@ from hangtag.shared.records import digest
 
 HALF_FORMAT = 1  # raise it when half.py changes what it writes
 MIN_AGREEMENT = 0.995
-# Rounding changes which patches the tower merges, and with that its output, though not its quality.
+# Rounding changes which patches the tower merges, and with that its output.
 MIN_TOWER_AGREEMENT = 0.93
 PATTERNS = (
     ((5, 5), cv2.INTER_CUBIC),

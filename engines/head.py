@@ -17,6 +17,11 @@ HINTED_WITHIN = 5  # logits of the likeliest colour
 UNSURE_BELOW = 0.7
 
 
+def classes_in(head: Mapping[str, np.ndarray]) -> list[str]:
+    """The classes that a head was made for, in the order of its correction."""
+    return [name for name in dict.fromkeys(head["labels"].tolist()) if "=" not in name]
+
+
 def features(embeddings: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """Each embedding's nearness to each anchor.
 

@@ -17,7 +17,7 @@ from hangtag.engines.crops import CropClassifier, classes_under
 from hangtag.engines.detector import Detector
 from hangtag.engines.dispatch import Device, Dispatcher, EngineFailure
 from hangtag.engines.graphs import Graph, graphs
-from hangtag.engines.head import Head
+from hangtag.engines.head import Head, classes_in
 from hangtag.engines.models import Models, open_models
 from hangtag.engines.regions import Region
 from hangtag.engines.segmenter import Segmenter
@@ -58,9 +58,7 @@ def assemble(models: Models, networks: Mapping[str, Network]) -> Engines:
             raise models.outdated()
         return Engines(finder, CropClassifier(networks, crops, classes), models, classes, networks)
     head = models.arrays("head.npz")
-    if [
-        name for name in dict.fromkeys(head["labels"].tolist()) if "=" not in name
-    ] != classes.names:
+    if classes_in(head) != classes.names:
         raise models.outdated()
     classifier = Classifier(networks["classifier"], Head(head, classes))
     return Engines(finder, classifier, models, classes, networks)

@@ -13,7 +13,7 @@ from transformers import AutoTokenizer, SiglipTextModel
 from transformers.utils import logging as transformers_logging
 
 from hangtag.engines.classes import Classes
-from hangtag.engines.head import CLOSE_UP, COLOR
+from hangtag.engines.head import CLOSE_UP, COLOR, classes_in
 from hangtag.engines.siglip import SIGLIP, SIGLIP_REVISION, siglip_checkpoint
 from hangtag.shared.records import digest
 from hangtag.shared.taxonomy import OTHER, Taxonomy
@@ -81,10 +81,9 @@ def head_for(taxonomy: Taxonomy, head: Mapping[str, np.ndarray], cache: Path) ->
     vectors = dict(zip(head["keys"].tolist(), head["prompts"], strict=True))
     if lacking := {key: one for key, one in zip(keys, prompts, strict=True) if key not in vectors}:
         vectors |= zip(lacking, embedded(list(lacking.values()), cache), strict=True)
-    before = [name for name in dict.fromkeys(head["labels"].tolist()) if "=" not in name]
     return dict(head) | {
         "labels": np.array(labels),
         "keys": np.array(keys),
         "prompts": np.array([vectors[key] for key in keys], np.float16),
-        "correction": carried_over(head["correction"], before, Classes(taxonomy)),
+        "correction": carried_over(head["correction"], classes_in(head), Classes(taxonomy)),
     }

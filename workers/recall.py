@@ -47,8 +47,8 @@ def code_version() -> str:
     return total.hexdigest()
 
 
-def serving(scene: Scene | None, wanted: Wanted) -> Scene | None:
-    if scene is None or (wanted.preview and not scene.preview):
+def serving(scene: Scene, wanted: Wanted) -> Scene | None:
+    if wanted.preview and not scene.preview:
         return None
     return scene if wanted.preview else replace(scene, preview=None)
 

@@ -1,7 +1,11 @@
-PYTHON ?= python3
+# The version in .python-version, or the path of an interpreter.
+PYTHON ?= $(shell cat .python-version)
 BIN := .venv/bin
+UV := .ci/uv
+VENV := .venv/made
 # A folder's time changes when a file is added to it, which the editable install has to follow.
-PACKAGES := app app/cli engines engines/models pricing producer shared training workers
+SOURCE := $(filter-out tests/ benchmarks/ tools/,$(dir $(wildcard */__init__.py)))
+FOLDERS := $(shell find $(SOURCE) -type d -not -name __pycache__)
 
 .PHONY: demo fleet test lint bench paper faults programs
 
@@ -32,28 +36,36 @@ bench: .venv/with-test,train,bench .venv/img2dataset
 	$(BIN)/python -m benchmarks.half
 	$(BIN)/python -m benchmarks.autoscale
 
-# It needs older versions of our dependencies, so it has an environment of its own.
-.venv/img2dataset: | $(BIN)/pip
-	$(PYTHON) -m venv $@
-	$@/bin/pip install --quiet img2dataset==1.47.0
+# It needs older versions of Python and of our dependencies, so it has an environment of its own.
+.venv/img2dataset: | $(VENV)
+	$(UV) venv --quiet --no-project --python 3.12 $@
+	$(UV) pip install --quiet --python $@ img2dataset==1.47.0
 
-# detectron2 comes built only from conda-forge, with a PyTorch of its own.
-paper: | $(BIN)/pip
+# detectron2 comes built only from conda-forge, for Python 3.13 at the latest.
+paper: | $(VENV)
 	test -d .venv/paper || micromamba create --yes --quiet --prefix $(CURDIR)/.venv/paper \
-		--channel conda-forge python=3.12 'detectron2=0.6=cpu*' pip
-	.venv/paper/bin/pip install --quiet '.[train]' pytest hypothesis
-	.venv/paper/bin/pytest tests/test_mask_rcnn.py
+		--channel conda-forge python=3.13 'detectron2=0.6=cpu*' pip
+	$(BIN)/python -m tools.backport .venv/paper/source
+	.venv/paper/bin/pip install --quiet '.venv/paper/source[train]' pytest hypothesis
+	.venv/paper/bin/pytest tests/training/test_mask_rcnn.py
 
 faults: .venv/with-test programs
 	$(BIN)/python -m tests.faults
 
-programs: | $(BIN)/pip
+programs: | $(VENV)
 	@.ci/programs
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
+# uv takes a Python of that version from this machine, or else downloads one.
+$(VENV): .python-version
+	@$(UV) --version > /dev/null
+	@$(UV) venv --quiet --clear --python $(PYTHON) .venv || { \
+		echo "Install Python $(PYTHON), or name one with: make PYTHON=/path/to/python" >&2; exit 1; }
+	@touch $@
 
-.venv/with-%: pyproject.toml constraints.txt $(PACKAGES) | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --config-settings editable_mode=strict \
+# Strict, because mypy and import-linter cannot follow the import hook of a usual editable install.
+.venv/with-%: pyproject.toml constraints.txt $(FOLDERS) $(VENV)
+	@echo "Installing into .venv" >&2
+	@$(UV) pip install --quiet --python .venv --constraints constraints.txt \
+		--reinstall-package hangtag --config-settings-package hangtag:editable_mode=strict \
 		--editable '.$(if $(filter base,$*),,[$*])'
 	@touch $@

@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from hangtag.shared.errors import HangtagError
     from hangtag.shared.records import Product, Record
 
+    __version__: str
+
 __all__ = [
     "Client",
     "HangtagError",
@@ -31,6 +33,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("hangtag")
     # Imported on first use, so that `hangtag --help` and the producer load no more than they need.
     if name in __all__:
         return getattr(import_module(f"hangtag.{_HOMES.get(name, 'api')}"), name)

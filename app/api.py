@@ -1,5 +1,8 @@
 """hangtag from Python."""
 
+# So that help() and inspect.signature need not import the types that are loaded late.
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -69,7 +72,7 @@ def fit_book(
     out: Location,
     selling_prices: bool = False,
     rates: Mapping[str, float] | None = None,
-) -> "Assessment":
+) -> Assessment:
     """Writes a price book from offers or stored results, and says how it did on held-out ones."""
     from hangtag import prices
     from hangtag.pricing.rates import read_rates
@@ -86,11 +89,11 @@ def fit_book(
 def quote(
     *inputs: Input | Iterable[Input],
     book: Location | None = None,
-    method: "Method" = "slots",
+    method: Method = "slots",
     date: str | None = None,
     explain: bool = False,
     rates: Mapping[str, float] | None = None,
-) -> "Iterator[Quote | Record]":
+) -> Iterator[Quote | Record]:
     """An `id` and a `price` for each product, with no photo fetched. Stored records come whole."""
     from hangtag import prices
 
@@ -103,7 +106,7 @@ def quote(
 
 def classify(
     *inputs: Input | Iterable[Input], model: Location | None = None, threshold: float = 0.2
-) -> "Iterator[Classified]":
+) -> Iterator[Classified]:
     """Each product's category, from its text alone."""
     from hangtag import categories
 

@@ -43,7 +43,7 @@ class LocalRun:
         # Each position's record, and after the last one None, or what went wrong with the input.
         self.finished: SimpleQueue[tuple[int, Record | Exception | None]] = SimpleQueue()
 
-    def __iter__(self) -> Generator[Record, None, None]:
+    def __iter__(self) -> Generator[Record]:
         # The first product is read before the models are, so that a bad feed is reported at once.
         if (first := next(self.products, None)) is None:
             return

@@ -72,7 +72,7 @@ def with_defaults(product: Product, defaults: Mapping[str, str]) -> Product:
 
 def fit(
     inputs: Iterable[Input], reading: Reading, selling: bool, rates: Mapping[str, float]
-) -> tuple[PriceBook, "Assessment"]:
+) -> tuple[PriceBook, Assessment]:
     from hangtag.pricing.fit import Fitter
     from hangtag.pricing.offers import gather
 

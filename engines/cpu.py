@@ -6,12 +6,11 @@ import threading
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 Network = Callable[..., np.ndarray]  # input batches to the first output; safe across threads
-Result = TypeVar("Result")
 
 
 class DamagedModel(Exception):
@@ -34,7 +33,7 @@ def runtime() -> Any:
 _first_calls = threading.Lock()
 
 
-def first_call_alone(run: Callable[..., Result]) -> Callable[..., Result]:
+def first_call_alone[Result](run: Callable[..., Result]) -> Callable[..., Result]:
     """OpenVINO's bindings set themselves up on first use, and two threads there can deadlock."""
     called = threading.Event()
 

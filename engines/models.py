@@ -27,7 +27,7 @@ MODEL_FILE = re.compile(r"[\w-]+\.(json|onnx|npz|safetensors)")
 class Choice(Struct, frozen=True):
     """One step down a crop classifier's hierarchy. With no network, the odds are even."""
 
-    options: "dict[str, Choice | None]"  # None where the option is a class
+    options: dict[str, Choice | None]  # None where the option is a class
     network: str | None = None
 
 
@@ -87,7 +87,7 @@ class Models:
         try:
             with open(self.path(name), "rb") as file:
                 return dict(np.load(file))
-        except (ValueError, EOFError, zipfile.BadZipFile):
+        except ValueError, EOFError, zipfile.BadZipFile:
             raise HangtagError(f"{self.path(name)} is damaged") from None
 
     def version(self, *names: str) -> str:

@@ -29,7 +29,7 @@ class Maps:
     cloth: np.ndarray  # (side, side) probability
 
     @classmethod
-    def of(cls, logits: np.ndarray) -> "Maps":
+    def of(cls, logits: np.ndarray) -> Maps:
         odds = np.exp(logits[:SEAM] - logits[:SEAM].max(axis=0))
         odds /= odds.sum(axis=0)
         return cls(odds, 0.5 + 0.5 * np.tanh(logits[SEAM] / 2), odds[CLOTH].sum(axis=0))

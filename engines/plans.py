@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from hangtag.engines.graphs import HALF_FORMAT, Graph
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.files import cached_bytes
 from hangtag.shared.records import digest
-
-Loaded = TypeVar("Loaded")
 
 
 def plan_name(graph: Graph, runtime_version: str, gpu: str, batch: int) -> str:
@@ -17,7 +14,9 @@ def plan_name(graph: Graph, runtime_version: str, gpu: str, batch: int) -> str:
     return f"{graph.name}-fp16-{key}.plan"
 
 
-def load_plan(path: Path, build: Callable[[], bytes], load: Callable[[bytes], Loaded]) -> Loaded:
+def load_plan[Loaded](
+    path: Path, build: Callable[[], bytes], load: Callable[[bytes], Loaded]
+) -> Loaded:
     """`load` raises HangtagError for a plan that is unusable, and such a plan is not kept."""
     was_cached = path.exists()
     try:

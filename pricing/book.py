@@ -60,13 +60,13 @@ class PriceBook(Struct, frozen=True, kw_only=True, dict=True):
     paper: dict[str, PaperModel]  # by superclass, and under "" for all offers
 
     @classmethod
-    def load(cls, location: str | Path | None = None) -> "PriceBook":
+    def load(cls, location: str | Path | None = None) -> PriceBook:
         """From a file or S3; the starter book if no location is given."""
         blobs, name = open_blob(where := str(location or STARTER))
         return cls.decode(blobs.get(name), where)
 
     @classmethod
-    def decode(cls, content: bytes, name: str) -> "PriceBook":
+    def decode(cls, content: bytes, name: str) -> PriceBook:
         try:
             if (found := msgspec.json.decode(content, type=_Format).format) > FORMAT:
                 raise HangtagError(f"{name} is a book of format {found}; upgrade hangtag")

@@ -95,7 +95,7 @@ class LearnedClassifier:
         blobs.put(name, file.getvalue())
 
     @classmethod
-    def load(cls, location: str) -> "LearnedClassifier":
+    def load(cls, location: str) -> LearnedClassifier:
         blobs, name = open_blob(location)
         try:
             arrays = dict(np.load(io.BytesIO(blobs.get(name)), allow_pickle=False))
@@ -103,7 +103,7 @@ class LearnedClassifier:
             if (found := msgspec.json.decode(text)["format"]) > FORMAT:
                 raise HangtagError(f"{location} is a model of format {found}; upgrade hangtag")
             header = msgspec.json.decode(text, type=Header)
-        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
+        except ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile:
             raise HangtagError(f"{location} is not a model from `hangtag classify-fit`") from None
         models: dict[str, dict[str, np.ndarray]] = {}
         for key, values in arrays.items():

@@ -20,7 +20,7 @@ class Design:
     terms: list[str]
 
     @classmethod
-    def of(cls, rows: Iterable[Iterable[str]]) -> "Design":
+    def of(cls, rows: Iterable[Iterable[str]]) -> Design:
         numbers: dict[str, int] = defaultdict(count().__next__)
         columns, starts = array("i"), array("i", [0])
         for terms in rows:
@@ -29,10 +29,10 @@ class Design:
         parts = np.ones(len(columns), np.float32), np.asarray(columns), np.asarray(starts)
         return cls(sparse.csr_array(parts, (len(starts) - 1, len(numbers))), list(numbers))
 
-    def only(self, keep: np.ndarray) -> "Design":
+    def only(self, keep: np.ndarray) -> Design:
         return Design(self.matrix[:, keep], [self.terms[index] for index in np.flatnonzero(keep)])
 
-    def beside(self, other: "Design") -> "Design":
+    def beside(self, other: Design) -> Design:
         matrix = sparse.hstack([self.matrix, other.matrix], format="csr")
         return Design(matrix, self.terms + other.terms)
 

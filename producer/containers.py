@@ -25,7 +25,7 @@ def unzipped_rows(file: io.BufferedReader, header: Header) -> Iterator[Row]:
                 while block := packed.read1(1 << 20):
                     if plain.write(block) and plain.tell() > MAX_UNPACKED_BYTES:
                         raise HangtagError(f"it unpacks to over {MAX_UNPACKED_BYTES:,} bytes")
-        except (EOFError, zlib.error, gzip.BadGzipFile):
+        except EOFError, zlib.error, gzip.BadGzipFile:
             problem = "the gzip file is cut off or damaged; the rows before that are kept"
         plain.seek(0)
         held: Row | None = None

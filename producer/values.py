@@ -133,6 +133,6 @@ def read_date(text: str, day_first: bool | None) -> str:
         )
         if one == other:
             return one.isoformat()
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         pass
     raise UnclearValue("it is not a date")

@@ -54,7 +54,7 @@ class Folder:
         return (path.relative_to(self.root).as_posix() for path in paths)
 
 
-def open_blobs(location: str) -> "Folder | Bucket":
+def open_blobs(location: str) -> Folder | Bucket:
     if scheme_of(location) == "s3" and "://" in location:
         from hangtag.shared.s3 import Bucket  # slow, and folders do not need it
 
@@ -64,7 +64,7 @@ def open_blobs(location: str) -> "Folder | Bucket":
     return Folder(location)
 
 
-def open_blob(location: str) -> tuple["Folder | Bucket", str]:
+def open_blob(location: str) -> tuple[Folder | Bucket, str]:
     """Where one file is, and its key there."""
     parent, name = os.path.split(location)
     return open_blobs(parent or "."), name

@@ -51,5 +51,5 @@ def currency_of(country: str | None) -> str | None:
 def decimal_sign_of(country: str | None) -> str | None:
     try:
         return get_decimal_symbol(Locale.parse(f"und_{country}")) if country else None
-    except (ValueError, UnknownLocaleError):
+    except ValueError, UnknownLocaleError:
         return None

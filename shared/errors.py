@@ -17,7 +17,7 @@ class ProductError(Exception):
         return ProductError, (self.code, self.message)
 
     @classmethod
-    def unexpected(cls, error: Exception) -> "ProductError":
+    def unexpected(cls, error: Exception) -> ProductError:
         return cls("internal_error", f"{type(error).__name__}: {error}"[:300])
 
 

@@ -219,7 +219,7 @@ class HttpClient:
                     raise Unchanged
             _stamp.set(None)
             return await self._attempt(url, max_bytes)
-        except (aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
+        except aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError:
             raise ProductError("bad_url", "not a valid http or https URL") from None
         except aiohttp.TooManyRedirects:
             raise ProductError("http_error", f"more than {MAX_REDIRECTS} redirects") from None

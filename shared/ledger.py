@@ -81,7 +81,7 @@ class Ledger:
                 retry=Retry(NoBackoff(), 1),
             )
             self.redis.connection_pool.make_connection()
-        except (ValueError, TypeError, redis.RedisError):
+        except ValueError, TypeError, redis.RedisError:
             raise HangtagError(
                 "HANGTAG_REDIS_URL should read redis://[:PASSWORD@]HOST:PORT/DB, or rediss:// for "
                 "TLS, with special characters in the password percent-encoded"

@@ -150,7 +150,7 @@ class Record(Listing, frozen=True, kw_only=True):
     options: Options
 
     @classmethod
-    def of(cls, product: Product, **outcome: Any) -> "Record":
+    def of(cls, product: Product, **outcome: Any) -> Record:
         return cls(
             **product.listing_fields(),
             listed_price=product.price,

@@ -26,7 +26,7 @@ class Stamp(Struct, frozen=True, array_like=True):
     value: str
 
     @classmethod
-    def of(cls, url: str, headers: Mapping[str, str]) -> "Stamp | None":
+    def of(cls, url: str, headers: Mapping[str, str]) -> Stamp | None:
         if SENDABLE.fullmatch(tag := headers.get("ETag", "")):
             return cls(digest(url), "ETag", tag)
         if SENDABLE.fullmatch(modified := headers.get("Last-Modified", "")):

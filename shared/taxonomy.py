@@ -25,7 +25,7 @@ class Taxonomy:
         self.superclass_of = {name: kind for kind, held in self.members.items() for name in held}
 
     @classmethod
-    def parse(cls, content: bytes, source: object) -> "Taxonomy":
+    def parse(cls, content: bytes, source: object) -> Taxonomy:
         try:
             taxonomy = cls(msgspec.json.decode(content.decode("utf-8-sig"), type=Tree))
         except (msgspec.DecodeError, UnicodeDecodeError) as error:

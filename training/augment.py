@@ -21,7 +21,7 @@ class Wardrobe:
     flats: Sequence[Sample]
 
     @classmethod
-    def of(cls, samples: Sequence[Sample]) -> "Wardrobe":
+    def of(cls, samples: Sequence[Sample]) -> Wardrobe:
         clothed = [sample for sample in samples if sample.garments.any()] or samples
         return cls(
             [sample for sample in clothed if sample.worn] or clothed,

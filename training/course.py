@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,11 +20,8 @@ CHECKPOINT_SECONDS = 60
 WARM_UP_STEPS = 150
 PATIENCE = 3  # reviews without a new lowest loss
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def on_all_cores(
+def on_all_cores[Item, Result](
     work: Callable[[Item], Result], items: Sequence[Item], doing: str
 ) -> Iterator[Result]:
     """In order, with progress."""

@@ -42,7 +42,7 @@ class Evidence:
     right: np.ndarray  # which classes are
     folds: np.ndarray
 
-    def where(self, chosen: np.ndarray) -> "Evidence":
+    def where(self, chosen: np.ndarray) -> Evidence:
         return Evidence(*(column[chosen] for column in vars(self).values()))
 
     @property

@@ -29,7 +29,7 @@ class Mark:
     boxed: bool = False  # only its box was given
 
     @classmethod
-    def of(cls, label: Label, mask: np.ndarray, boxed: bool = False) -> "Mark":
+    def of(cls, label: Label, mask: np.ndarray, boxed: bool = False) -> Mark:
         return cls(label, run_lengths.encode(np.asfortranarray(mask, np.uint8)), boxed)
 
     def mask(self, shape: tuple[int, ...] | None = None) -> np.ndarray:
@@ -71,7 +71,7 @@ class Photo:
             repr(replace(self, image=self.image.resolve())), found.st_size, found.st_mtime_ns
         )
 
-    def unboxed(self) -> "Photo":
+    def unboxed(self) -> Photo:
         """With its boxes as mere tags."""
         return replace(self, marks=None, tags=self.tags or tuple(m.label for m in self.garments))
 

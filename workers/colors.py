@@ -21,7 +21,7 @@ class Shade:
     rgb: np.ndarray
     share: float
 
-    def absorb(self, other: "Shade") -> None:
+    def absorb(self, other: Shade) -> None:
         total = self.share + other.share
         self.rgb = (self.rgb * self.share + other.rgb * other.share) / total
         self.share = total

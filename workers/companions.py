@@ -65,7 +65,7 @@ class Companion:
             while isinstance(message := self.pipe.recv(), tuple):
                 self.pipe.send(self.networks[message[0]](*message[1]))
             return list(message)
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             self.close()
             if (status := self.process.returncode) > 0:  # no signal: it cannot run at all
                 raise EngineFailure(f"a decoding process ended with status {status}") from None
@@ -79,7 +79,7 @@ class Companion:
         self.process.wait()
 
 
-def serve(pipe: "Connection[Any, Any]", models: Models, names: Sequence[str]) -> None:
+def serve(pipe: Connection[Any, Any], models: Models, names: Sequence[str]) -> None:
     def network(name: str, *inputs: np.ndarray) -> np.ndarray:
         pipe.send((name, inputs))
         return np.asarray(pipe.recv())
@@ -96,5 +96,5 @@ def serve(pipe: "Connection[Any, Any]", models: Models, names: Sequence[str]) ->
 if __name__ == "__main__":
     try:
         serve(Connection(int(sys.argv[1])), Models(Path(sys.argv[2])), sys.argv[3:])
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         sys.exit()

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, TypeVar
+from typing import IO, TYPE_CHECKING
 
 from hangtag.shared.addresses import AddressGuard
 from hangtag.shared.errors import HangtagError, Postponed, ProductError
@@ -19,14 +19,13 @@ if TYPE_CHECKING:
     from hangtag.shared.http import HttpClient, Pacer
 
 Download = Future[IO[bytes]]
-Read = TypeVar("Read")
 
 
 class Downloader:
     """If `confined`, it opens only files under the settings' `files_root`."""
 
     def __init__(
-        self, settings: Settings, pacer: "Pacer | None" = None, confined: bool = False
+        self, settings: Settings, pacer: Pacer | None = None, confined: bool = False
     ) -> None:
         self.settings, self.pacer, self.confined = settings, pacer, confined
         self.root = (
@@ -55,7 +54,7 @@ class Downloader:
             if self.http:
                 self.http.close()
 
-    def _client(self) -> "HttpClient":
+    def _client(self) -> HttpClient:
         with self.lock:
             if self.http is None:
                 from hangtag.shared.http import HttpClient  # slow, and files do not need it
@@ -81,13 +80,15 @@ class Downloader:
                     "file_too_large", f"over {self.settings.max_image_bytes:,} bytes"
                 )
             return open(path, "rb")
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             raise ProductError("not_found", "no such file") from None
         except OSError as error:
             raise ProductError("unreadable", str(error.strerror)) from None
 
 
-def attempt(source: Download | IO[bytes], read: Callable[[IO[bytes]], Read]) -> Read | ProductError:
+def attempt[Read](
+    source: Download | IO[bytes], read: Callable[[IO[bytes]], Read]
+) -> Read | ProductError:
     """What `read` makes of a file or a finished download, or why there is nothing."""
     try:
         with source.result() if isinstance(source, Future) else source as file:

@@ -32,7 +32,7 @@ class PackedSighting(Struct, frozen=True, omit_defaults=True):
     hints: dict[str, float] = {}
 
     @classmethod
-    def of(cls, one: Sighting) -> "PackedSighting":
+    def of(cls, one: Sighting) -> PackedSighting:
         look = one.look
         crop, hints = (pack_crop(look), look.hints) if isinstance(look, Swatch) else (look, {})
         embedding = None if one.embedding is None else one.embedding.tobytes()

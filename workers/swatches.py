@@ -16,7 +16,7 @@ class Swatch(NamedTuple):
     hints: dict[str, float]  # the colour families that the classifier takes it for
 
     @classmethod
-    def of(cls, picture: np.ndarray, region: Region, hints: dict[str, float]) -> "Swatch":
+    def of(cls, picture: np.ndarray, region: Region, hints: dict[str, float]) -> Swatch:
         coverage = region.within(region.box, CROP_SIDE)
         # Pixels on the outline are part background or skin, and would add a colour of their own.
         inner = cv2.erode(coverage, np.ones((3, 3), np.uint8)) > 160

@@ -29,7 +29,7 @@ threshold_option = click.option(
 @threshold_option
 @feed_options
 def classify(
-    inputs: tuple[str, ...], model: str | None, threshold: float, reading: "Reading"
+    inputs: tuple[str, ...], model: str | None, threshold: float, reading: Reading
 ) -> None:
     """Print each product's zone, superclass and subclass, from its text alone."""
     from hangtag import categories
@@ -48,7 +48,7 @@ def classify(
 @threshold_option
 @feed_options
 def classify_fit(
-    inputs: tuple[str, ...], out: str, classifier: str | None, threshold: float, reading: "Reading"
+    inputs: tuple[str, ...], out: str, classifier: str | None, threshold: float, reading: Reading
 ) -> None:
     """Learn categories from your own labelled titles, and compare the classifiers.
 

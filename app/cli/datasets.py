@@ -42,7 +42,7 @@ class Data:
         self.sets: list[list[Photo]] = [read[path] for path in paths]
 
     @property
-    def photos(self) -> "list[Photo]":
+    def photos(self) -> list[Photo]:
         return [photo for photos in self.sets for photo in photos]
 
 

@@ -49,7 +49,7 @@ def enqueue(
     wait: bool,
     dry_run: bool,
     book: str | None,
-    reading: "Reading",
+    reading: Reading,
     **flags: Any,
 ) -> None:
     """Send products to the fleet, and print the job's name.

@@ -58,7 +58,7 @@ def evaluate(
     kind: str | None,
     folds: int | None,
     steps: int,
-    design: "Design | None",
+    design: Design | None,
     from_scratch: bool,
     seed: int,
 ) -> None:

@@ -24,13 +24,13 @@ job_argument = click.argument("named", metavar="[JOB]", required=False)
 job_option = click.option("--job", help="The same as JOB.")
 
 
-def connect() -> "Ledger":
+def connect() -> Ledger:
     from hangtag.shared.ledger import Ledger
 
     return Ledger(Settings.load().redis_url)
 
 
-def summary(job: "JobStatus") -> str:
+def summary(job: JobStatus) -> str:
     counts = Counter({"ok": job.done - job.no_garment, "no garment": job.no_garment})
     counts.update(failed=job.failed, running=job.running, queued=job.queued)
     failures = f"; failures: {counted(Counter(job.failures))}" if job.failed else ""
@@ -38,7 +38,7 @@ def summary(job: "JobStatus") -> str:
     return f"job {job.job}: {counted(counts)}{failures}{'; are workers up?' if idle else ''}"
 
 
-def follow(ledger: "Ledger", job: str, added: int) -> None:
+def follow(ledger: Ledger, job: str, added: int) -> None:
     """A bar on a terminal, else a line now and then."""
     from hangtag.display import progress_bar
     from hangtag.producer.jobs import wait_for
@@ -47,7 +47,7 @@ def follow(ledger: "Ledger", job: str, added: int) -> None:
     with progress_bar() as bar:
         task = bar.add_task("", total=None)
 
-        def show(now: "JobStatus") -> None:
+        def show(now: JobStatus) -> None:
             nonlocal reported
             bar.update(task, total=now.total, completed=now.done + now.failed)
             if (bar.disable or not now.rate) and time.monotonic() - reported > REPORT_SECONDS:
@@ -60,8 +60,8 @@ def follow(ledger: "Ledger", job: str, added: int) -> None:
         raise HangtagError("every product failed")
 
 
-def print_jobs(jobs: list["JobStatus"]) -> None:
-    def row(job: "JobStatus") -> list[str]:
+def print_jobs(jobs: list[JobStatus]) -> None:
+    def row(job: JobStatus) -> list[str]:
         counts = (f"{count:,}" for count in (job.queued, job.running, job.done, job.failed))
         left = "?" if job.seconds_left is None else str(timedelta(seconds=job.seconds_left))
         return [job.job, job.state, *counts, f"{job.rate:,.1f}", left * (job.state == "active")]

@@ -26,7 +26,7 @@ def price() -> None:
     """Fit price books, and price products without their photos."""
 
 
-def print_assessment(found: "Assessment") -> None:
+def print_assessment(found: Assessment) -> None:
     if found.accuracy:
         print(f"On held-out products; MAE in {found.currency}, then median error and r:\n")
         rows = [
@@ -60,7 +60,7 @@ def fit(
     selling_prices: bool,
     as_json: bool,
     rates: tuple[str, ...],
-    reading: "Reading",
+    reading: Reading,
 ) -> None:
     """Fit a price book on feeds with prices or on stored results, and report its errors."""
     from hangtag import prices
@@ -97,11 +97,11 @@ def fit(
 def quote(
     inputs: tuple[str, ...],
     book: str | None,
-    method: "Method",
+    method: Method,
     date: str | None,
     explain: bool,
     rates: tuple[str, ...],
-    reading: "Reading",
+    reading: Reading,
 ) -> None:
     """Print a price for each row of FEED, or stored results with new prices."""
     from hangtag import prices

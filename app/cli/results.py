@@ -37,7 +37,7 @@ def selection(command: Command) -> Command:
     return command
 
 
-def selected(location: str | None, **choices: Any) -> tuple["ResultStore", Iterator[bytes]]:
+def selected(location: str | None, **choices: Any) -> tuple[ResultStore, Iterator[bytes]]:
     from hangtag.selection import select
     from hangtag.shared.store import ResultStore
 

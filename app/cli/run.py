@@ -54,7 +54,7 @@ def run(
     job: str,
     kind: str | None,
     show: bool,
-    reading: "Reading",
+    reading: Reading,
     **flags: Any,
 ) -> None:
     """Run the whole pipeline on this machine.

@@ -38,12 +38,12 @@ def train() -> None:
     """
 
 
-def save(draft: "Draft") -> None:
+def save(draft: Draft) -> None:
     log.info("Use the new models with --models %s", draft.save().folder)
 
 
 @contextmanager
-def drafting(data: Data, out: Path, seed: int, *choices: object) -> "Iterator[Draft]":
+def drafting(data: Data, out: Path, seed: int, *choices: object) -> Iterator[Draft]:
     from hangtag.training.draft import Draft
 
     recipe = [[photo.fingerprint() for photo in photos] for photos in data.sets], repr(choices)
@@ -106,9 +106,7 @@ def mask_rcnn(
 @out_option
 @design_options
 @seed_option
-def classifier(
-    data: Data, out: Path, design: "Design | None", from_scratch: bool, seed: int
-) -> None:
+def classifier(data: Data, out: Path, design: Design | None, from_scratch: bool, seed: int) -> None:
     """Teach the classifier from named garments, and calibrate its confidence."""
     from hangtag.training import recipes
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @book_option
 @models_option
 @backend_option
-def worker(stage: "Stage", **flags: Any) -> None:
+def worker(stage: Stage, **flags: Any) -> None:
     """Run a Celery worker.
 
     A gpu worker downloads photos and runs the engines, on the CPU if there is no GPU. A cpu worker

@@ -9,7 +9,7 @@ resources:
 components:
   - ../../restricted
 images:
-  - {name: hangtag-cpu, newTag: 0.1.0}
+  - {name: hangtag-cpu, newTag: 0.3.0}
 configMapGenerator:
   - name: hangtag
     literals:

@@ -6,8 +6,8 @@ resources:
   - ../../base
   - engine-cache.yaml
 images:
-  - {name: hangtag-cpu, newName: images.example/hangtag-cpu, newTag: 0.1.0}
-  - {name: hangtag-gpu, newName: images.example/hangtag-gpu, newTag: 0.1.0}
+  - {name: hangtag-cpu, newName: images.example/hangtag-cpu, newTag: 0.3.0}
+  - {name: hangtag-gpu, newName: images.example/hangtag-gpu, newTag: 0.3.0}
 configMapGenerator:
   - name: hangtag
     literals:

@@ -50,7 +50,7 @@ paper: | $(VENV)
 	.venv/paper/bin/pytest tests/training/test_mask_rcnn.py
 
 faults: .venv/with-test programs
-	$(BIN)/python -m tests.faults
+	$(BIN)/python -m tests.workers.faults
 
 programs: | $(VENV)
 	@.ci/programs

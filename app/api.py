@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from hangtag.producer.feeds import Reading
-from hangtag.producer.inputs import Input, check_exists, read_inputs
+from hangtag.producer.feeds.inputs import Input, check_exists, read_inputs
+from hangtag.producer.feeds.reader import Reading
 from hangtag.shared.records import Record
 from hangtag.shared.settings import LOCAL_JOB, Settings
-from hangtag.shared.store import ResultStore, decode_record
+from hangtag.shared.storage.results import ResultStore, decode_record
 
 if TYPE_CHECKING:
     from hangtag.categories import Classified

@@ -7,18 +7,18 @@ from typing import Any
 
 from msgspec import Struct
 
-from hangtag.pricing.learned import Label, LearnedClassifier
-from hangtag.pricing.lexicon import category_in
-from hangtag.pricing.text import CHUNK, LEXICON, label_of, labels_of
-from hangtag.pricing.words import title_words, words_of
-from hangtag.producer.cells import text_of
-from hangtag.producer.columns import simplified
-from hangtag.producer.feeds import Feed, Reading, opener
-from hangtag.producer.inputs import Input, read_inputs
+from hangtag.producer.feeds.cells import text_of
+from hangtag.producer.feeds.columns import simplified
+from hangtag.producer.feeds.inputs import Input, read_inputs
+from hangtag.producer.feeds.reader import Feed, Reading, opener
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import Product
 from hangtag.shared.settings import Settings
 from hangtag.shared.taxonomy import OTHER, SUPERCLASS_OF, ZONE_OF
+from hangtag.text.classifier import Label, TextClassifier
+from hangtag.text.labels import CHUNK, LEXICON, label_of, labels_of
+from hangtag.text.lexicon import category_in
+from hangtag.text.words import title_words, words_of
 
 NEEDS = ("title", "category")
 NO_LABEL = Label("", "", "")
@@ -38,7 +38,7 @@ def classified(product: Product, labels: list[Label]) -> Classified:
     return Classified(product.id, *(name or None for name in names))
 
 
-def words_for_learning(product: Product) -> list[str]:
+def classifier_words(product: Product) -> list[str]:
     return title_words(product.title, product.brand) or words_of(product.category or "")
 
 
@@ -46,14 +46,14 @@ def classify(
     inputs: Iterable[Input], reading: Reading, location: str | None, threshold: float
 ) -> Iterator[Classified]:
     reading.needs = NEEDS
-    model = LearnedClassifier.load(location) if location else LEXICON
+    model = TextClassifier.load(location) if location else LEXICON
     products = read_inputs(inputs, reading, Settings.load())
     if not model.models:
         for product in products:
             found = category_in(title_words(product.title, product.brand), product.category)
             yield classified(product, labels_of(found))
     while chunk := list(islice(products, CHUNK)):
-        answers = model.classify([words_for_learning(product) for product in chunk], threshold)
+        answers = model.classify([classifier_words(product) for product in chunk], threshold)
         yield from map(classified, chunk, answers)
 
 
@@ -77,7 +77,7 @@ def read_labelled(names: Iterable[str], reading: Reading) -> tuple[list[list[str
     for name in names:
         feed = Feed(name, os.getcwd(), reading, opener(name))
         for product, row in feed.with_rows():
-            if (label := label_in(row)) and (words := words_for_learning(product)):
+            if (label := label_in(row)) and (words := classifier_words(product)):
                 texts.append(words)
                 labels.append(label)
             else:

@@ -11,10 +11,10 @@ from typing import Any, Self
 import msgspec
 
 from hangtag.producer.enqueue import Enqueuer
-from hangtag.producer.feeds import Feed, Reading
-from hangtag.producer.inputs import single_product
+from hangtag.producer.feeds.inputs import single_product
+from hangtag.producer.feeds.reader import Feed, Reading
 from hangtag.producer.jobs import JobStatus, status_of, wait_for
-from hangtag.shared.ledger import JobSpec
+from hangtag.shared.ledger.client import JobSpec
 from hangtag.shared.records import Product
 from hangtag.shared.settings import Settings
 

@@ -9,9 +9,9 @@ from typing import Any, BinaryIO
 
 from hangtag.shared.records import Record
 from hangtag.shared.spreadsheets import as_text
-from hangtag.shared.store import decode_record
+from hangtag.shared.storage.results import decode_record
 
-ROW_GROUP = 20_000
+ROW_GROUP = 20_000  # some tens of MB in memory, and large enough to compress well
 
 COLUMNS: dict[str, type] = {
     **dict.fromkeys(("id", "title", "brand", "country", "date", "shop", "status"), str),

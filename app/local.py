@@ -9,21 +9,22 @@ from itertools import chain
 from queue import Empty, SimpleQueue
 
 from hangtag.engines.loading import load_engines
+from hangtag.pipeline.garments import VisionOutcome
+from hangtag.pipeline.photos import Downloader
+from hangtag.pipeline.pool import BATCH, VisionPool
+from hangtag.pipeline.record import DetectedProduct, RecordBuilder
 from hangtag.pricing.book import PriceBook
 from hangtag.pricing.pricer import Pricer
 from hangtag.shared.records import Product, Record, Versions
 from hangtag.shared.settings import Settings
-from hangtag.shared.shelves import FileShelf
-from hangtag.shared.store import PartWriter, ResultStore, SeenKeys, check_job_name
-from hangtag.workers.appraisal import appraise, measured
-from hangtag.workers.downloads import Downloader
-from hangtag.workers.pool import BATCH, VisionPool
-from hangtag.workers.recall import keep
-from hangtag.workers.vision import Seen
+from hangtag.shared.storage.key_value import SqliteStore
+from hangtag.shared.storage.part_writer import PartWriter
+from hangtag.shared.storage.results import ResultStore, check_job_name
+from hangtag.shared.storage.scratch import KeySet
 
-OPEN_DOWNLOADS = 128
+OPEN_DOWNLOADS = 128  # hides a slow host, far below the usual limit of 1,024 open files
 AHEAD = 4096  # how many records may wait for an earlier, slower one
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.1  # how soon a failed write is noticed
 
 
 class LocalRun:
@@ -34,13 +35,12 @@ class LocalRun:
         self.pricer = Pricer(PriceBook.load(settings.book))
         self.downloader = Downloader(settings)
         self.store = ResultStore(settings.results, write=True) if settings.results else None
-        self.writer = PartWriter(self.store) if self.store else None
         self.skipped: Counter[str] = Counter()
 
         self.stopping = threading.Event()
         self.open_downloads = threading.Semaphore(max(OPEN_DOWNLOADS, BATCH * settings.threads))
         self.ahead = threading.Semaphore(AHEAD)
-        # Each position's record, and after the last one None, or what went wrong with the input.
+        # Each position's record, and after the last one None, or what went wrong.
         self.finished: SimpleQueue[tuple[int, Record | Exception | None]] = SimpleQueue()
 
     def __iter__(self) -> Generator[Record]:
@@ -49,19 +49,20 @@ class LocalRun:
             return
         with ExitStack() as stack:
             engines = stack.enter_context(closing(load_engines(self.settings)))
-            self.shelf, self.backend = None, engines.backend
+            self.backend, cache = engines.backend, None
             if limit := self.settings.vision_cache_bytes:
                 path = self.settings.writable_cache / "vision.sqlite"
-                self.shelf = stack.enter_context(closing(FileShelf(path, limit)))
-            self.pool = VisionPool(engines, self.settings.threads, self.shelf)
-            self.classes, models = engines.classes, engines.models
+                cache = stack.enter_context(closing(SqliteStore(path, limit)))
+            self.writer = self.store and stack.enter_context(closing(PartWriter(self.store.write)))
+            self.pool = VisionPool(engines, self.settings.threads, cache)
             self.versions = Versions(
-                segmenter=models.segmenter_version,
-                classifier=models.classifier_version,
+                segmenter=engines.models.segmenter_version,
+                classifier=engines.models.classifier_version,
                 book=self.pricer.version,
             )
-            if self.writer:
-                stack.callback(self.writer.flush)
+            self.build = RecordBuilder(
+                self.job, self.settings.options, self.versions, engines.classes, self.pricer, cache
+            )
             stack.callback(self.downloader.close)
             stack.callback(self.pool.close)
             stack.callback(self._stop)
@@ -79,7 +80,7 @@ class LocalRun:
         position = 0
         while True:
             if self.writer:
-                self.writer.flush(only_if_due=True)
+                self.writer.check()
             try:
                 waiting.update([self.finished.get(timeout=POLL_SECONDS)])
             except Empty:
@@ -103,11 +104,11 @@ class LocalRun:
         position = 0
         try:
             with ExitStack() as stack:
-                seen = stack.enter_context(closing(SeenKeys()))
+                offers = stack.enter_context(closing(KeySet()))
                 stored = self.store and stack.enter_context(closing(self.store.newest(self.job)))
                 for product in products:
                     offer = product.offer
-                    if not seen.add(offer):
+                    if not offers.add(offer):
                         self.skipped["repeated in the input"] += 1
                         continue
                     self.ahead.acquire()
@@ -124,24 +125,19 @@ class LocalRun:
             self.finished.put((position, error))
 
     def _download(self, position: int, product: Product) -> None:
-        def finish(seen: Future[Seen]) -> None:
+        def finish(outcome: Future[VisionOutcome]) -> None:
             self.open_downloads.release()
-            if isinstance(failure := seen.exception(), Exception):
-                self.finished.put((position, failure))
-                return
-            scene = measured(seen.result(), options)
-            keep(self.shelf, [scene])
-            record = appraise(
-                product, scene, self.classes, self.pricer, self.job, options, self.versions
-            )
-            if self.writer:
-                self.writer.add(record, getattr(scene, "preview", None))
-            self.finished.put((position, record))
+            try:
+                kept = self.build([DetectedProduct(product, request.title, outcome.result())])
+                if self.writer:
+                    self.writer.add(kept)
+                self.finished.put((position, kept[0][0]))
+            except Exception as error:  # a future would only log it, and the run wait for ever
+                self.finished.put((position, error))
 
-        options = self.settings.options
         self.open_downloads.acquire()
         if not self.stopping.is_set():
             preview = self.writer is not None and position < self.settings.preview_limit
-            (errand,) = self.pool.errands([(product, preview)], options)
-            download = self.downloader.start(errand.url, errand.stamp)
-            self.pool.submit(download, errand).add_done_callback(finish)
+            (request,) = self.pool.requests([(product, preview)], self.settings.options)
+            download = self.downloader.start(request.url, request.validator)
+            self.pool.submit(download, request).add_done_callback(finish)

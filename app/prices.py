@@ -13,14 +13,14 @@ from msgspec.structs import asdict, replace
 from hangtag.pricing.book import PriceBook
 from hangtag.pricing.pricer import Method, Pricer
 from hangtag.pricing.rates import read_rates
-from hangtag.producer.feeds import Feed, Reading
-from hangtag.producer.inputs import FEED_SUFFIXES, Input, read_inputs
-from hangtag.producer.values import UnclearValue, read_date
+from hangtag.producer.feeds.inputs import FEED_SUFFIXES, Input, read_inputs
+from hangtag.producer.feeds.reader import Feed, Reading
+from hangtag.producer.feeds.values import UnclearValue, read_date
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.locations import scheme_of
 from hangtag.shared.records import Price, Product, Record, StoredProduct
 from hangtag.shared.settings import Settings
-from hangtag.shared.store import ResultStore, decode_record
+from hangtag.shared.storage.results import ResultStore, decode_record
 
 if TYPE_CHECKING:
     from hangtag.pricing.assessment import Assessment

@@ -8,7 +8,7 @@ from scrapy.utils.defer import maybe_deferred_to_future
 from twisted.internet.threads import deferToThread
 
 from hangtag.client import Client, fresh_job_name, job_stem
-from hangtag.producer.columns import match_columns
+from hangtag.producer.feeds.columns import match_columns
 from hangtag.shared.settings import Settings
 
 

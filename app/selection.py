@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterator
 
-from hangtag.pricing.words import brand_key
 from hangtag.shared.errors import HangtagError
-from hangtag.shared.store import ResultStore, decode_record
+from hangtag.shared.storage.results import ResultStore, decode_record
 from hangtag.shared.taxonomy import SUPERCLASS_OF, ZONE_OF
+from hangtag.text.words import brand_key
 
 
 def select(

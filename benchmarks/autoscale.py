@@ -11,10 +11,10 @@ from pathlib import Path
 
 import click
 
-from tests.fleet import Fleet, Worker
-from tests.kubernetes import of_kind
-from tests.servers import Redis
-from tests.shop import Shop
+from tests.support.fleet import Fleet, Worker
+from tests.support.kubernetes import of_kind
+from tests.support.shop import Shop
+from tools.servers import Redis
 
 SPEED = 20
 MOST_REPLICAS = 2  # one machine holds no more

@@ -4,10 +4,10 @@ import time
 
 import numpy as np
 
-from hangtag.engines import siglip
-from hangtag.engines.cpu import CpuNetwork, Network, onnx_runtime
-from hangtag.engines.models import Models
-from hangtag.engines.parts import SEGMENTER_SIDE, TOWER_GRID, TOWER_REGIONS, TOWER_SIDE
+from hangtag.engines.backends.cpu import CpuNetwork, Network, onnx_runtime
+from hangtag.engines.classification import siglip
+from hangtag.engines.model_folder import Models
+from hangtag.engines.shapes import SEGMENTER_SIDE, TOWER_GRID, TOWER_REGIONS, TOWER_SIDE
 from hangtag.shared.settings import Settings
 
 BATCH, ROUNDS = 8, 10

@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 
 from benchmarks.measure import Catalogue, Cost, cost_of, photos_option
+from hangtag.pipeline.photos import Downloader, picture_of
 from hangtag.shared.images import Picture
 from hangtag.shared.settings import Settings, usable_cores
-from hangtag.workers.downloads import Downloader, picture_of
 
 QUIET = {
     "NO_ALBUMENTATIONS_UPDATE": "1",

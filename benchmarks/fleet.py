@@ -16,9 +16,9 @@ import hangtag
 from benchmarks.measure import Catalogue, cost_of, own_cache, photos_option
 from benchmarks.offers import write_offers
 from hangtag.shared.settings import Settings
-from tests.fleet import Fleet
-from tests.helpers import HANGTAG
-from tests.servers import Redis
+from tests.support.fleet import Fleet
+from tests.support.helpers import HANGTAG
+from tools.servers import Redis
 
 PARTS = ("throughput", "producer", "redis")
 

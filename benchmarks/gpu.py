@@ -10,14 +10,14 @@ import numpy as np
 import torch
 
 from benchmarks.paper import SIDE, PaperPipeline
-from hangtag.engines import graphs as graph_module
-from hangtag.engines.dispatch import Dispatcher
-from hangtag.engines.graphs import TOWER_TENSORS, Graph
+from hangtag.engines.backends import graphs as graph_module
+from hangtag.engines.backends.dispatcher import Dispatcher
+from hangtag.engines.backends.graphs import TOWER_TENSORS, Graph
+from hangtag.engines.backends.timing import images_per_second
+from hangtag.engines.classification.siglip_graph import WIDTH, TowerWriter
 from hangtag.engines.loading import device_for
-from hangtag.engines.models import Models
-from hangtag.engines.parts import TOWER_PATCH
-from hangtag.engines.siglip_graph import WIDTH, TowerWriter
-from hangtag.engines.timing import images_per_second
+from hangtag.engines.model_folder import Models
+from hangtag.engines.shapes import TOWER_PATCH
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import Settings
 
@@ -58,7 +58,7 @@ def check_buffers() -> str:
     """Sends a batch to the GPU and back through the buffers that TensorRT would be given."""
     from pycuda import driver
 
-    from hangtag.engines.cuda_buffers import Buffers, Context
+    from hangtag.engines.backends.cuda_buffers import Buffers, Context
 
     context, rows, rounds = Context(), 100, 200
     try:

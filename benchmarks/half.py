@@ -4,10 +4,10 @@ import click
 import numpy as np
 
 from benchmarks.measure import photos_option, products_in
-from hangtag.engines.cpu import CpuNetwork, onnx_runtime
-from hangtag.engines.graphs import graphs
+from hangtag.engines.backends.cpu import CpuNetwork, onnx_runtime
+from hangtag.engines.backends.graphs import graphs
 from hangtag.engines.loading import Engines, assemble
-from hangtag.engines.models import Models
+from hangtag.engines.model_folder import Models
 from hangtag.shared.images import decode
 from hangtag.shared.settings import Settings
 

@@ -16,14 +16,14 @@ from pathlib import Path
 import click
 from PIL import Image, ImageOps
 
-from hangtag.engines.models import Models
-from hangtag.engines.siglip import int8_tower
-from hangtag.producer.feeds import Reading
-from hangtag.producer.inputs import read_inputs
+from hangtag.engines.classification.siglip import int8_tower
+from hangtag.engines.model_folder import Models
+from hangtag.producer.feeds.inputs import read_inputs
+from hangtag.producer.feeds.reader import Reading
 from hangtag.shared.records import Product
 from hangtag.shared.settings import Settings
-from tests.helpers import EXAMPLES, encoded
-from tests.shop import Shop
+from tests.support.helpers import EXAMPLES, encoded
+from tests.support.shop import Shop
 
 SIZE = (1200, 1500)
 DISTINCT = 500

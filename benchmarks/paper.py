@@ -11,7 +11,7 @@ from torchvision.models import resnet18
 from torchvision.models.detection import MaskRCNN
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
-from hangtag.training.networks import LightUNet
+from hangtag.training.trainers.networks import LightUNet
 
 SIDE = 256
 PROPOSALS = 1000

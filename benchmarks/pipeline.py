@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 import hangtag
 from benchmarks.measure import Catalogue, cost_of, own_cache, photos_option, write_feed
 from benchmarks.paper import PaperPipeline
-from tests.helpers import HANGTAG
+from tests.support.helpers import HANGTAG
 
 PAPER_PHOTOS = 16
 BROAD = ["--shortcut", "broad"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from benchmarks.measure import at_each_size, cost_of
 from benchmarks.offers import write_offers
-from tests.helpers import HANGTAG
+from tests.support.helpers import HANGTAG
 
 
 def measure(count: int) -> None:

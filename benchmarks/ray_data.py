@@ -15,14 +15,14 @@ import torch
 from PIL import Image
 
 from benchmarks.stages import scikit
-from hangtag.engines.graphs import graphs
+from hangtag.engines.backends.graphs import graphs
+from hangtag.engines.backends.torch_graph import TorchGraph
 from hangtag.engines.loading import assemble
-from hangtag.engines.models import Models
-from hangtag.engines.torch_graph import TorchGraph
+from hangtag.engines.model_folder import Models
+from hangtag.pipeline.garments import VisionOptions, find_garments
+from hangtag.pipeline.pool import BATCH
 from hangtag.shared.images import Picture
 from hangtag.shared.settings import Settings, usable_cores
-from hangtag.workers.pool import BATCH
-from hangtag.workers.vision import Wanted, see
 
 WORKING_SIZE = (300, 375)  # what hangtag's decoder gives
 
@@ -47,8 +47,8 @@ class Predictor:
         pictures = [
             Picture(x, tuple(map(int, size))) for x, size in zip(*batch.values(), strict=True)
         ]
-        scenes = see(self.engines, pictures, [Wanted()] * len(pictures))
-        found = [[scikit(*one.look[:2])[1] for one in scene.garments] for scene in scenes]
+        results = find_garments(self.engines, pictures, [VisionOptions()] * len(pictures))
+        found = [[scikit(*one.appearance[:2])[1] for one in result.garments] for result in results]
         return {"garments": list(map(len, found)), "done": [time.time()] * len(found)}
 
 

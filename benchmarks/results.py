@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 import hangtag
 from benchmarks.measure import at_each_size, cost_of
-from hangtag.shared.store import PART_RECORDS, ResultStore
-from tests.helpers import EXAMPLES, HANGTAG
+from hangtag.shared.storage.results import PART_RECORDS, ResultStore
+from tests.support.helpers import EXAMPLES, HANGTAG
 
 
 def measure(count: int) -> None:

@@ -17,17 +17,18 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import Catalogue, photos_option
 from hangtag.engines.loading import assemble, load_engines
+from hangtag.pipeline.appearance.colors import kmeans
+from hangtag.pipeline.appearance.complexity import RADIUS, complexity
+from hangtag.pipeline.appearance.crops import GarmentCrop
+from hangtag.pipeline.garments import VisionOptions, result_of
+from hangtag.pipeline.pool import BATCH
+from hangtag.pipeline.record import DetectedProduct, RecordBuilder, measured
+from hangtag.pipeline.titles import title_category
 from hangtag.pricing.book import PriceBook
 from hangtag.pricing.pricer import Pricer
 from hangtag.shared.images import WORKING_SIDE, decode
 from hangtag.shared.records import Options, Versions
 from hangtag.shared.settings import Settings
-from hangtag.workers.appraisal import appraise, measured
-from hangtag.workers.colors import kmeans
-from hangtag.workers.complexity import RADIUS, complexity
-from hangtag.workers.pool import BATCH
-from hangtag.workers.swatches import Swatch
-from hangtag.workers.vision import Wanted, scene_of
 
 spent: Counter[str] = Counter()
 
@@ -60,19 +61,19 @@ def ours(pixels: np.ndarray, cloth: np.ndarray) -> tuple[np.ndarray, float]:
     return kmeans(pixels[cloth], 5)[0], complexity(pixels, cloth)
 
 
-def beside_scikit(swatches: list[Swatch]) -> None:
-    def error(swatch: Swatch, centres: np.ndarray) -> float:
-        squares = ((swatch.pixels[swatch.cloth][:, None] - centres) ** 2).sum(axis=2)
+def beside_scikit(crops: list[GarmentCrop]) -> None:
+    def error(crop: GarmentCrop, centres: np.ndarray) -> float:
+        squares = ((crop.pixels[crop.cloth][:, None] - centres) ** 2).sum(axis=2)
         return np.sqrt(squares.min(axis=1).mean())
 
     spent.clear()
-    scikit(*swatches[0][:2])
-    found = [[timed(way.__name__, way)(*one[:2]) for one in swatches] for way in (ours, scikit)]
+    scikit(*crops[0][:2])
+    found = [[timed(way.__name__, way)(*one[:2]) for one in crops] for way in (ours, scikit)]
     rows = [
-        (error(swatch, mine[0]) - error(swatch, theirs[0]), abs(mine[1] - theirs[1]))
-        for swatch, mine, theirs in zip(swatches, *found, strict=True)
+        (error(crop, mine[0]) - error(crop, theirs[0]), abs(mine[1] - theirs[1]))
+        for crop, mine, theirs in zip(crops, *found, strict=True)
     ]
-    each = [spent[name] * 1000 / len(swatches) for name in ("ours", "scikit")]
+    each = [spent[name] * 1000 / len(crops) for name in ("ours", "scikit")]
     print(
         "K-means and entropy {:.2f} ms, scikit {:.2f}:".format(*each),
         f"{each[1] / each[0]:.1f} times",
@@ -90,7 +91,8 @@ def main(photos: str, count: int) -> None:
     loaded = load_engines(Settings.load(threads=1, backend="cpu"))
     networks = {name: timed(f"{name}: network", one) for name, one in loaded.networks.items()}
     engines, pricer = assemble(loaded.models, networks), Pricer(PriceBook.load(None))
-    versions, swatches = Versions(segmenter="", classifier="", book=""), []
+    versions, crops = Versions(segmenter="", classifier="", book=""), []
+    build = RecordBuilder("job", Options(), versions, engines.classes, pricer)
     with Catalogue(photos) as shop, threadpool_limits(1):
         for start in range(-BATCH, count, BATCH):
             if not start:
@@ -101,11 +103,12 @@ def main(photos: str, count: int) -> None:
             outfits = timed("segmenter: the rest", engines.segmenter)(pixels)
             named = timed("classifier: the rest", engines.classifier)(pixels, outfits)
             for number, picture, garments in zip(chosen, pictures, named, strict=True):
-                scene = timed("boxes and crops", scene_of)(picture, garments, Wanted())
-                swatches += [one.look for one in scene.garments]
-                scene = timed("colours and entropy", measured)(scene, Options())
-                rest = engines.classes, pricer, "job", Options(), versions
-                timed("title and price", appraise)(shop.products[number], scene, *rest)
+                result = timed("boxes and crops", result_of)(picture, garments, VisionOptions())
+                crops += [one.appearance for one in result.garments]
+                result = timed("colours and entropy", measured)(result, Options())
+                product = shop.products[number]
+                title = timed("title and price", title_category)(product, engines.classes.taxonomy)
+                timed("title and price", build.record)(DetectedProduct(product, title, result))
         for name, seconds in spent.items():
             print(f"{name:22} {seconds * 1000 / count:6.2f} CPU ms a product")
         total = spent.total()
@@ -113,7 +116,7 @@ def main(photos: str, count: int) -> None:
             timed("floor", floor)(shop.photos[number % len(shop.photos)])
         least = spent["floor"]
         print(f"{'the floor':22} {least * 1000 / count:6.2f}; all is {total / least:.1f} times it")
-        beside_scikit(swatches)
+        beside_scikit(crops)
 
 
 if __name__ == "__main__":

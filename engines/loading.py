@@ -9,18 +9,25 @@ from typing import Protocol
 
 import numpy as np
 
-from hangtag.engines import nvidia, siglip
-from hangtag.engines.classes import Classes, Named
-from hangtag.engines.classifier import Classifier
-from hangtag.engines.cpu import CpuNetwork, DamagedModel, Network, int8_network
-from hangtag.engines.crops import CropClassifier, classes_under
-from hangtag.engines.detector import Detector
-from hangtag.engines.dispatch import Device, Dispatcher, EngineFailure
-from hangtag.engines.graphs import Graph, graphs
-from hangtag.engines.head import Head, classes_in
-from hangtag.engines.models import Models, open_models
-from hangtag.engines.regions import Region
-from hangtag.engines.segmenter import Segmenter
+from hangtag.engines.backends import nvidia
+from hangtag.engines.backends.cpu import (
+    CpuNetwork,
+    DamagedModel,
+    Network,
+    has_bfloat16,
+    int8_network,
+)
+from hangtag.engines.backends.dispatcher import Device, Dispatcher, EngineFailure
+from hangtag.engines.backends.graphs import Graph, graphs
+from hangtag.engines.classification import siglip
+from hangtag.engines.classification.classes import Classes, Prediction
+from hangtag.engines.classification.classifier import Classifier
+from hangtag.engines.classification.crop_classifier import CropClassifier, classes_under
+from hangtag.engines.classification.head import Head, classes_in
+from hangtag.engines.model_folder import Models, open_models
+from hangtag.engines.segmentation.detector import Detector
+from hangtag.engines.segmentation.regions import Region
+from hangtag.engines.segmentation.segmenter import Segmenter
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import Settings
 
@@ -38,12 +45,19 @@ class Finder(Protocol):
 @dataclass(frozen=True)
 class Engines:
     segmenter: Finder
-    classifier: Callable[[Sequence[np.ndarray], Sequence[Sequence[Region]]], list[list[Named]]]
+    classifier: Callable[[Sequence[np.ndarray], Sequence[Sequence[Region]]], list[list[Prediction]]]
     models: Models
     classes: Classes
     networks: Mapping[str, Network] = field(default_factory=dict)
     backend: str = "cpu"
     close: Callable[[], None] = lambda: None
+
+    @property
+    def precision(self) -> str:
+        """The arithmetic, which changes answers slightly. A CPU's depends on its instructions."""
+        if self.backend != "cpu":
+            return "fp16"
+        return "int8, bf16" if has_bfloat16() else "int8, fp32"
 
 
 def assemble(models: Models, networks: Mapping[str, Network]) -> Engines:
@@ -91,10 +105,10 @@ def device_for(backend: str, settings: Settings) -> Device:
         raise Unusable(backend, "no NVIDIA GPU or driver was found")
     try:
         if backend == "tensorrt":
-            from hangtag.engines.tensorrt_device import TensorRtDevice
+            from hangtag.engines.backends.tensorrt_device import TensorRtDevice
 
             return TensorRtDevice(Path(settings.engine_cache or settings.cache_folder / "tensorrt"))
-        from hangtag.engines.torch_cuda import TorchDevice
+        from hangtag.engines.backends.torch_cuda import TorchDevice
 
         return TorchDevice()
     except (ImportError, OSError) as error:

@@ -1,27 +1,35 @@
 """`make fleet`: starts Redis, MinIO and both workers here, and sends the examples through them."""
 
+import os
+import subprocess
 import sys
 import tempfile
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
-from hangtag.display import RecordTable
-from hangtag.shared.store import decode_record
-from tests.fleet import Fleet
-from tests.helpers import EXAMPLES
-from tests.servers import Minio, Redis, program
+import hangtag
+from hangtag.cli.display import RecordTable
+from tools.servers import Minio, Redis, program
+
+EXAMPLES = Path(__file__).parent
+HANGTAG = Path(sys.executable).with_name("hangtag")
+PATIENCE_SECONDS = 1800  # the first start downloads a model
 
 if __name__ == "__main__":
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Redis() as redis,
-        Minio() if program("minio") else nullcontext() as minio,
-        Fleet(redis, Path(folder), minio, settings={}) as fleet,
-    ):
-        print(f"Starting workers; results go to {fleet.results}", file=sys.stderr)
-        fleet.start_both(real=True)
-        fleet.hangtag("enqueue", EXAMPLES / "feed.csv", "--job", "examples", "--wait")
-        print(fleet.hangtag("status").stdout)
+    with ExitStack() as stack:
+        results = stack.enter_context(tempfile.TemporaryDirectory())
+        if program("minio"):
+            os.environ |= stack.enter_context(Minio()).env
+            results = "s3://hangtag/results"
+        os.environ["HANGTAG_REDIS_URL"] = stack.enter_context(Redis()).url
+
+        print(f"Starting workers; results go to {results}", file=sys.stderr)
+        for flags in (["gpu", "--files-root", EXAMPLES], ["cpu", "--out", results]):
+            worker = stack.enter_context(subprocess.Popen([HANGTAG, "worker", *flags]))
+            stack.callback(worker.terminate)
+        enqueue = [HANGTAG, "enqueue", EXAMPLES / "feed.csv", "--job", "examples", "--wait"]
+        subprocess.run(enqueue, check=True, timeout=PATIENCE_SECONDS)
+        subprocess.run([HANGTAG, "status"], check=True)
         table = RecordTable()
-        for line in fleet.hangtag("results").stdout.splitlines():
-            table.add(decode_record(line))
+        for record in hangtag.results(results):
+            table.add(record)

@@ -1,1 +1,1 @@
-"""Price books, and categories from text."""
+"""Price books: fitting them, and quoting from them."""

@@ -11,7 +11,7 @@ from hangtag.pricing.item import UNKNOWN, Item
 from hangtag.pricing.paper import fit_paper, model_for
 from hangtag.shared.taxonomy import OTHER
 
-SIGNIFICANCE = 0.05
+SIGNIFICANCE = 0.05  # the paper's
 MIN_GROUP = 5  # the test's normal approximation is poor below this
 ATTRIBUTES: dict[str, Callable[[Item], str]] = {
     "superclass": lambda item: item.superclass.strip(UNKNOWN),

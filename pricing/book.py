@@ -7,9 +7,10 @@ import msgspec
 from msgspec import Struct
 
 from hangtag.pricing.paper import PaperModel
-from hangtag.shared.blobs import open_blob
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import digest
+from hangtag.shared.storage.blobs import open_blob
+from hangtag.shared.storage.formats import decode_versioned
 
 FORMAT = 1
 STARTER = Path(__file__).with_name("starter_book.json")
@@ -68,9 +69,7 @@ class PriceBook(Struct, frozen=True, kw_only=True, dict=True):
     @classmethod
     def decode(cls, content: bytes, name: str) -> PriceBook:
         try:
-            if (found := msgspec.json.decode(content, type=_Format).format) > FORMAT:
-                raise HangtagError(f"{name} is a book of format {found}; upgrade hangtag")
-            return msgspec.json.decode(content, type=cls)
+            return decode_versioned(content, cls, FORMAT, f"{name} is a book")
         except ValueError as error:
             raise HangtagError(f"{name} is not a price book: {error}") from None
 
@@ -81,7 +80,3 @@ class PriceBook(Struct, frozen=True, kw_only=True, dict=True):
     @cached_property
     def version(self) -> str:
         return digest(self)[:12]
-
-
-class _Format(Struct):
-    format: int

@@ -17,7 +17,7 @@ from hangtag.pricing.rates import bank_currencies, rate
 from hangtag.pricing.regression import Design, solve
 from hangtag.pricing.summary import market_summary, slot_summary
 from hangtag.pricing.terms import (
-    look_terms,
+    appearance_terms,
     market_terms,
     slots_of,
     spread_terms,
@@ -25,7 +25,8 @@ from hangtag.pricing.terms import (
     word_terms,
 )
 
-# How many offers' worth of evidence it takes to move a weight half way.
+# How many offers' worth of evidence it takes to move a weight half way. Chosen by
+# cross-validation: brands differ most, so they are shrunk least.
 PENALTIES = {
     "base": 1e-3,
     "superclass": 1,
@@ -46,9 +47,9 @@ PENALTIES = {
 }
 ENOUGH_HELD_OUT = 8000  # offers; further folds are skipped
 RARE_WORDS_ABOVE = 100_000  # offers; beyond this, a word must be in more products to be kept
-MIN_CALIBRATION_OFFERS = 20
+MIN_CALIBRATION_OFFERS = 20  # two beyond each end of an 80% interval
 WIDE_OPEN = Calibration(-0.9, 0.9)  # for want of any evidence
-MIN_COUNTRY_SPREAD = 0.1
+MIN_COUNTRY_SPREAD = 0.1  # sales taxes alone differ by that much
 
 
 def months_seen(items: Sequence[Item]) -> int:
@@ -97,7 +98,7 @@ class Fitter:
         self.trust = repeats[listing] ** -0.5
 
         self.slots = Design.of(map(slots_of, items))
-        self.plain = self.slots.beside(Design.of(map(look_terms, items)))
+        self.plain = self.slots.beside(Design.of(map(appearance_terms, items)))
         self.plain = self.plain.beside(time_design(items, self.as_of))
         words = Design.of(map(word_terms, items))
         self.word_counts = np.maximum(np.diff(words.matrix.indptr), 1)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from hangtag.pricing.lexicon import category_in
-from hangtag.pricing.words import brand_key, known_words, title_words
 from hangtag.shared.records import Garment, Product
+from hangtag.text.lexicon import category_in
+from hangtag.text.words import brand_key, known_words, title_words
 
 UNKNOWN = "?"
-MAX_WORDS = 24
+MAX_WORDS = 24  # bounds the cost of a title stuffed with keywords
 
 
 class Item(Struct, frozen=True, gc=False):

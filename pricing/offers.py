@@ -17,8 +17,8 @@ from hangtag.shared.countries import currency_of
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import Garment, Product
 
-FOLDS = 5
-MAX_OFFERS = 5_000_000
+FOLDS = 5  # each fit then sees 80%, so its errors are near the whole book's
+MAX_OFFERS = 5_000_000  # about 8 GB while fitting
 NO_CURRENCY = "no currency or country (add --set currency=CODE)"
 
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from hangtag.pricing.item import Item
 
+# These four are the paper's.
 BRANDS = 35
 ENOUGH_SAMPLES = 4
 TREES = 10
@@ -39,7 +40,7 @@ def slot_keys(subclass: str, country: str, brand: str, date: str) -> tuple[str, 
     )
 
 
-def look_of(item: Item) -> tuple[float, ...]:
+def appearance_of(item: Item) -> tuple[float, ...]:
     return (*item.rgb, item.complexity) if item.rgb and item.complexity is not None else ()
 
 
@@ -70,18 +71,18 @@ class PaperModel(Struct, frozen=True, kw_only=True):
             factors = {key.partition("|")[0]: factor(key) for key in (subclass, country, of_brand)}
         factors["base"] = self.mean
         factors["month"] = squash(factor(month)) if item.date else 1
-        if self.forest and (look := look_of(item)):
-            guesses = [leaf_value(tree, look) for tree in self.forest]
+        if self.forest and (appearance := appearance_of(item)):
+            guesses = [leaf_value(tree, appearance) for tree in self.forest]
             factors["look"] = squash(sum(guesses) / len(guesses) / self.mean)
         if basis in self.slots:
             return factors, basis.partition("|")[0], self.slots[basis][1]
         return factors, "superclass", self.offers
 
 
-def leaf_value(tree: Sequence[Node], look: Sequence[float]) -> float:
+def leaf_value(tree: Sequence[Node], appearance: Sequence[float]) -> float:
     node = tree[0]
     while node.feature >= 0:
-        node = tree[node.left if look[node.feature] <= node.threshold else node.right]
+        node = tree[node.left if appearance[node.feature] <= node.threshold else node.right]
     return node.value
 
 
@@ -92,7 +93,11 @@ def nodes_of(tree: Any) -> list[Node]:
 
 
 def fit_forest(offers: Sequence[tuple[Item, float]]) -> list[list[Node]]:
-    if not (seen := [(look, price) for item, price in offers if (look := look_of(item))]):
+    if not (
+        seen := [
+            (appearance, price) for item, price in offers if (appearance := appearance_of(item))
+        ]
+    ):
         return []
     from sklearn.ensemble import RandomForestRegressor
 

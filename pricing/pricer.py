@@ -16,7 +16,7 @@ from hangtag.pricing.item import Item, item_of
 from hangtag.pricing.paper import model_for
 from hangtag.pricing.rates import rate
 from hangtag.pricing.terms import (
-    look_terms,
+    appearance_terms,
     market_terms,
     slot_names,
     slots_of,
@@ -29,7 +29,7 @@ from hangtag.shared.records import Factors, Garment, Price, Product, Verdict
 
 Method = Literal["slots", "paper"]
 Z_80 = 1.2816  # the normal distribution's 90th percentile
-WORDS_EXPLAINED = 5
+WORDS_EXPLAINED = 5  # as many as a reader takes in
 NOTHING: Table = {}
 # By how a slot's term begins.
 FACTOR_OF = {"bas": "base", "sup": "subclass", "sub": "subclass", "bra": "brand", "cou": "country"}
@@ -90,7 +90,7 @@ class Pricer:
                 replace(setting.factors, words=round(words, 3)),
             )
             if garments:
-                look = math.exp(total(self.book.weights, look_terms(item)))
+                look = math.exp(total(self.book.weights, appearance_terms(item)))
                 amount, factors = amount * look, replace(factors, look=round(look, 3))
             below, above = self.interval(
                 item.superclass, item.brand, item.country, setting.brand_offers, familiarity

@@ -9,7 +9,7 @@ from hangtag.shared.errors import HangtagError
 
 # These ended by joining the euro, so their last rate holds for ever.
 JOINED_EURO = {"BGN", "CYP", "EEK", "HRK", "LTL", "LVL", "MTL", "SIT", "SKK"}
-LONGEST_CLOSURE_DAYS = 7
+LONGEST_CLOSURE_DAYS = 7  # the bank's longest break, at Easter, is four
 
 
 @cache

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-OUTLIER_SIGMAS = 6
-MIN_SIGMA = 0.03
+OUTLIER_SIGMAS = 6  # dear and cheap products keep their pull; misread prices lose it
+MIN_SIGMA = 0.03  # or a list of equal prices would make every other one an outlier
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from hangtag.pricing.book import Market, Slot
 from hangtag.pricing.item import Item
 from hangtag.pricing.terms import slot_names
 
-MIN_QUARTILE_OFFERS = 5
-MARKETS_NAMED = 4
+MIN_QUARTILE_OFFERS = 5  # those of fewer would give single offers away
+MARKETS_NAMED = 4  # more would not fit in a table's cell
 
 
 def markets_text(countries: Iterable[str]) -> str:

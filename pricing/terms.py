@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from hangtag.pricing.item import Item
 
-MAX_YEARS_PROJECTED = 5
+MAX_YEARS_PROJECTED = 5  # a straight line says nothing further out
 
 
 def market_terms(item: Item) -> list[str]:
@@ -51,7 +51,7 @@ def slot_names(item: Item) -> list[str]:
     return list(dict.fromkeys(filter(None, ladder)))
 
 
-def look_terms(item: Item) -> list[str]:
+def appearance_terms(item: Item) -> list[str]:
     if item.complexity is None:
         return []
     return [f"color|{item.color}", f"complexity|{round(item.complexity * 2) / 2}"]

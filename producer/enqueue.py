@@ -11,19 +11,19 @@ import msgspec
 import redis
 
 from hangtag.shared.errors import HangtagError
-from hangtag.shared.ledger import OUTAGE_SECONDS, JobSpec, Ledger, Unavailable, milliseconds
+from hangtag.shared.ledger.client import JobSpec, Ledger, Outage, Unavailable, milliseconds
 from hangtag.shared.locations import host_of
 from hangtag.shared.records import Product
 from hangtag.shared.settings import Settings
-from hangtag.shared.store import check_job_name
+from hangtag.shared.storage.results import check_job_name
 
 log = logging.getLogger(__name__)
 
-BATCH = 32
+BATCH = 32  # one lease covers them, and a lost worker repeats no more
 CHUNK = 1024  # products in one call to Redis
-FLUSH_SECONDS = 0.1
-POLL_SECONDS = 0.25
-REMINDER_SECONDS = 60
+FLUSH_SECONDS = 0.1  # a crawler's product is on its way at once, yet a fast feed is batched
+POLL_SECONDS = 0.25  # workers free room for many products in that time
+REMINDER_SECONDS = 60  # shows life in a log without flooding it
 MEMORY_SHARE = 0.7  # the rest is left for crops
 FULL = "Redis is short of memory; if this lasts, raise its maxmemory or cancel finished jobs"
 
@@ -55,14 +55,13 @@ class Enqueuer:
 
     def flush(self) -> None:
         with self.lock:
-            reached = time.monotonic()
+            outage = Outage()
             while self.waiting:
                 try:
                     obstacle = self._send(bounded=not self.closing.is_set())
-                    reached = time.monotonic()
+                    outage.over()
                 except Unavailable as error:
-                    if time.monotonic() - reached > OUTAGE_SECONDS:
-                        raise
+                    outage.tolerate(error)
                     obstacle = str(error)
                 if obstacle and self.closing.is_set():
                     raise HangtagError(f"{len(self.waiting):,} products are not queued: {obstacle}")

@@ -9,10 +9,10 @@ from typing import Literal
 from msgspec import Struct
 
 from hangtag.shared.errors import HangtagError
-from hangtag.shared.ledger import OUTAGE_SECONDS, Ledger, Unavailable, key
-from hangtag.shared.store import check_job_name
+from hangtag.shared.ledger.client import Ledger, Outage, Unavailable, key
+from hangtag.shared.storage.results import check_job_name
 
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.1  # `--wait` ends as the job does, for two small reads each time
 RETRY_ENTRIES = 200  # in one call, so that Redis is never held up for long
 
 
@@ -96,15 +96,14 @@ def wait_for(
     ledger: Ledger, job: str, added: int, show: Callable[[JobStatus], object] = lambda _: None
 ) -> JobStatus:
     """Until every product has a record. `added` is how many the job is known to have held."""
-    reached = time.monotonic()
+    outage = Outage()
     while True:
         try:
             status = status_of(ledger, job)
-        except Unavailable:
-            if time.monotonic() - reached > OUTAGE_SECONDS:
-                raise
+        except Unavailable as error:
+            outage.tolerate(error)
         else:
-            reached = time.monotonic()
+            outage.over()
             show(status)
             if status.state == "cancelled":
                 raise HangtagError(f"job {job} was cancelled")

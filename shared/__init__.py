@@ -1,1 +1,1 @@
-"""Records, settings, images, the queue and the result store."""
+"""Records, settings, images, downloads, storage and the ledger."""

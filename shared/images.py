@@ -13,11 +13,11 @@ from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
 from hangtag.shared.errors import ProductError
 
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "TIFF", "BMP")
-MAX_PIXELS = 64_000_000
+MAX_PIXELS = 64_000_000  # above any product photo, and 256 MB when decoded
 MAX_JPEG_PIXELS = 170_000_000  # they are decoded at an eighth of their size
-MIN_SIDE = 16
+MIN_SIDE = 16  # smaller ones are tracking pixels and placeholders
 WORKING_SIDE = 288  # the shorter side is reduced to no less than this
-MAX_WORKING_SIDE = 2048
+MAX_WORKING_SIDE = 2048  # bounds the cost of a very long strip
 
 pillow_heif.register_heif_opener(thumbnails=False, decode_threads=1)
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # our limits are checked

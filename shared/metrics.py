@@ -7,7 +7,7 @@ from prometheus_client import Counter, Gauge, Histogram, Info, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from hangtag.shared.ledger import STAGES, Ledger, Unavailable
+from hangtag.shared.ledger.client import STAGES, Ledger, Unavailable
 
 SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
 WAITS = (0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600, 14400, 86400)

@@ -129,6 +129,10 @@ class Price(Struct, frozen=True, kw_only=True):
     factors: Factors
     verdict: Verdict | None
 
+    def __str__(self) -> str:
+        amount = f"{self.amount:,.{2 if self.amount < 1000 else 0}f}"
+        return f"{amount} {self.currency} ({self.low:,.0f}-{self.high:,.0f})"
+
 
 class Failure(Struct, frozen=True):
     code: str

@@ -12,7 +12,7 @@ from hangtag.shared.errors import HangtagError
 OTHER = "none"  # not a garment
 RESERVED = (OTHER, "skin", "hair")
 NAME = re.compile(r"[^\W_]+(?:[- '][^\W_]+)*")
-MAX_SUBCLASSES = 1000
+MAX_SUBCLASSES = 1000  # tables of classes against classes grow with its square
 # A superclass lists its subclasses, or maps each to phrases that describe it.
 Tree = dict[str, dict[str, list[str] | dict[str, list[str]]]]
 

@@ -4,13 +4,13 @@ import shutil
 import pytest
 from hypothesis import settings
 
-from hangtag.engines import nvidia
+from hangtag.engines.backends import nvidia
 from hangtag.engines.loading import load_engines
 from hangtag.shared.settings import Settings
-from tests.fleet import Fleet
-from tests.helpers import IMAGES, in_process, skip_unless
-from tests.servers import Minio, Redis, program
-from tests.shop import Shop
+from tests.support.fleet import Fleet
+from tests.support.helpers import IMAGES, in_process, skip_unless
+from tests.support.shop import Shop
+from tools.servers import Minio, Redis, program
 
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")

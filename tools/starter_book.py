@@ -8,9 +8,9 @@ from hangtag.prices import FIT_NEEDS
 from hangtag.pricing.book import STARTER
 from hangtag.pricing.fit import Fitter
 from hangtag.pricing.offers import gather
-from hangtag.pricing.words import brand_key
-from hangtag.producer.feeds import Feed, Reading, opener
+from hangtag.producer.feeds.reader import Feed, Reading, opener
 from hangtag.shared.records import Product
+from hangtag.text.words import brand_key
 
 MIN_PRODUCTS = 5  # a rarer word would give single offers away
 US = {"country": "US", "currency": "USD"}

@@ -1,1 +1,1 @@
-"""Makes the shipped models and the starter book. Needs the `train` extra."""
+"""Makes and evaluates model folders. Needs the `train` extra."""

@@ -1,1 +1,1 @@
-"""The two stages that turn a product into its record."""
+"""The Celery workers that run the pipeline as a fleet."""

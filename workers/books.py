@@ -7,14 +7,14 @@ import time
 from hangtag.pricing.book import STARTER, PriceBook
 from hangtag.pricing.pricer import Pricer
 from hangtag.shared import metrics
-from hangtag.shared.blobs import open_blob
 from hangtag.shared.errors import HangtagError
-from hangtag.shared.ledger import Batch, Ledger
+from hangtag.shared.ledger.client import Batch, Ledger
 from hangtag.shared.settings import Settings
+from hangtag.shared.storage.blobs import open_blob
 
 log = logging.getLogger(__name__)
 
-JOB_BOOKS_KEPT = 4
+JOB_BOOKS_KEPT = 4  # jobs take turns, and each book is tens of MB
 
 
 class Books:
@@ -24,7 +24,7 @@ class Books:
         self.location, self.ledger = settings.book or str(STARTER), ledger
         self.blobs, self.name = open_blob(self.location)
         self.of_jobs: dict[str, Pricer] = {}
-        self.stamp = self.blobs.stamp(self.name)
+        self.etag = self.blobs.etag(self.name)
         self._read()
         threading.Thread(target=self._follow, args=[settings.book_seconds], daemon=True).start()
 
@@ -47,9 +47,9 @@ class Books:
         while True:
             time.sleep(seconds)
             try:
-                if (stamp := self.blobs.stamp(self.name)) != self.stamp:
+                if (etag := self.blobs.etag(self.name)) != self.etag:
                     self._read()
-                    self.stamp = stamp
+                    self.etag = etag
             except HangtagError as error:
                 metrics.SERVICE_ERRORS.labels("book").inc()
                 log.warning("keeping the price book in use: %s", error)

@@ -7,7 +7,7 @@ from celery import Celery
 from kombu import Exchange, Queue
 from redis.connection import parse_url
 
-from hangtag.shared.ledger import SOCKET_SECONDS, Stage, key
+from hangtag.shared.ledger.client import SOCKET_SECONDS, Stage, key
 
 
 def celery_app(stage: Stage, redis_url: str, task: Callable[[], None]) -> Any:

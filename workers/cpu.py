@@ -1,34 +1,32 @@
-"""The fleet's second stage: parcels from Redis, through colours and price, to stored records."""
+"""The fleet's second stage: crops from Redis, through colours and price, to stored records."""
 
 import logging
-import threading
 import time
 from collections import defaultdict
-from contextlib import nullcontext
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 
 import cv2
 import msgspec
 
+from hangtag.pipeline.record import RecordBuilder
 from hangtag.shared import metrics
 from hangtag.shared.errors import HangtagError
-from hangtag.shared.ledger import Batch, Part
+from hangtag.shared.ledger.client import Batch, Route
+from hangtag.shared.ledger.key_value import cache_store_in
 from hangtag.shared.records import Record, Status, Versions
-from hangtag.shared.redis_shelf import shelf_in
 from hangtag.shared.settings import Settings
-from hangtag.shared.store import PART_RECORDS, PART_SECONDS, Kept, ResultStore
-from hangtag.workers.appraisal import appraise, measured
+from hangtag.shared.storage.part_writer import PartWriter
+from hangtag.shared.storage.results import Kept, ResultStore
 from hangtag.workers.books import Books
 from hangtag.workers.health import Health
 from hangtag.workers.leases import Leases, crash_verdict
-from hangtag.workers.parcels import classes_of, unpack
-from hangtag.workers.recall import keep
-from hangtag.workers.vision import Seen
+from hangtag.workers.messages import classes_of, decode_message
 
 log = logging.getLogger(__name__)
 
-MAX_UNSTORED = 3 * PART_RECORDS
-SHORTEST_GAP_SECONDS = 0.25  # between parts, when products trickle in one by one
-STORE_RETRY_SECONDS = 2
+STORE_RETRY_SECONDS = 2  # boto3 has already tried three times in quick succession
 
 
 class CpuStage:
@@ -40,105 +38,71 @@ class CpuStage:
         cv2.setNumThreads(1)
         self.leases, self.health = leases, health
         self.store = ResultStore(settings.results, write=True)
-        self.shelf = shelf_in(leases.ledger, settings)
+        self.cache = cache_store_in(leases.ledger, settings)
         self.books = Books(settings, leases.ledger)
         self.books.own.warm_up()
-        self.unstored: list[tuple[Batch, list[Kept]]] = []
-        self.changed = threading.Condition()
-        self.draining = False
-        self.writer = threading.Thread(target=self._write_parts, daemon=True)
-        self.writer.start()
+        self.writer = PartWriter(self._write, self._retry)
 
     def take_batch(self) -> None:
-        if self._unstored_records() >= MAX_UNSTORED or not (batch := self.leases.claim()):
+        if self.writer.full or not (batch := self.leases.claim()):
             return
         try:
             with self.health.watch("appraise", len(batch.lines)):
-                made = [self._record(batch, index) for index in range(len(batch.lines))]
-            keep(self.shelf, (seen for _, seen in made))
-            records = [kept for kept, _ in made]
+                kept = self._records(batch)
         except BaseException:
             self.leases.drop(batch)
             raise
-        with self.changed:
-            self.unstored.append((batch, records))
-            self.changed.notify()
+        # A batch counts as done only after its records are in the store.
+        finish = partial(self._finish, batch, [record for record, _ in kept])
+        self.writer.add(kept, finish, urgent=batch.last_of_job)
 
     def drain(self) -> None:
-        with self.changed:
-            self.draining = True
-            self.changed.notify()
-        self.writer.join()
+        with suppress(Exception):  # `_retry` has logged it, and the batches' leases will lapse
+            self.writer.close()
 
-    def _record(self, batch: Batch, index: int) -> tuple[Kept, Seen]:
-        parcel, book = unpack(batch.lines[index]), self.books.of(batch)
+    def _records(self, batch: Batch) -> list[Kept]:
+        messages, pricer = list(map(decode_message, batch.lines)), self.books.of(batch)
+        first = messages[0]  # one gpu worker made them all
         versions = Versions(
-            segmenter=parcel.segmenter, classifier=parcel.classifier, book=book.version
+            segmenter=first.segmenter, classifier=first.classifier, book=pricer.version
         )
-        with self.leases.blaming(batch, index) if batch.losses else nullcontext():
-            seen = crash_verdict(batch, index) or measured(parcel.seen(), batch.spec.options)
-            record = appraise(
-                parcel.product,
-                seen,
-                classes_of(parcel.taxonomy),
-                book,
-                batch.job,
-                batch.spec.options,
-                versions,
-            )
-        return (record, parcel.preview), seen
+        build = RecordBuilder(
+            batch.job, batch.spec.options, versions, classes_of(first.taxonomy), pricer, self.cache
+        )
+        if not batch.losses:
+            return build([message.unpacked() for message in messages])
+        kept = []
+        for index, message in enumerate(messages):
+            with self.leases.blaming(batch, index):
+                verdict = crash_verdict(batch, index)
+                kept += build([message.failed(verdict) if verdict else message.unpacked()])
+        return kept
 
-    def _unstored_records(self) -> int:
-        return sum(len(records) for _, records in self.unstored)
-
-    def _is_due(self) -> bool:
-        awaited = any(batch.last_of_job for batch, _ in self.unstored)
-        return self.draining or awaited or self._unstored_records() >= PART_RECORDS
-
-    def _write_parts(self) -> None:
-        while self.unstored or not self.draining:
-            with self.changed:
-                self.changed.wait_for(lambda: self.unstored or self.draining)
-                self.changed.wait_for(self._is_due, PART_SECONDS)
-                taken = self.unstored[:]
-            try:
-                self._store(taken)
-            except Exception as error:
-                metrics.SERVICE_ERRORS.labels("results").inc()
-                log.warning("cannot store records, and keeps trying: %s", error)
-                if self.leases.out_of_time.wait(STORE_RETRY_SECONDS):
-                    return
-            else:
-                with self.changed:
-                    del self.unstored[: len(taken)]
-                    self.changed.wait_for(
-                        lambda: self.draining or self._unstored_records() >= PART_RECORDS,
-                        SHORTEST_GAP_SECONDS,
-                    )
-
-    def _store(self, taken: list[tuple[Batch, list[Kept]]]) -> None:
-        """A batch counts as done only after its records are in the store."""
-        if not (everything := [one for _, kept in taken for one in kept]):
-            return
+    def _write(self, kept: Sequence[Kept]) -> None:
         with metrics.STEP_SECONDS.labels("cpu", "store").time():
-            self.store.write(everything)
-        metrics.BATCH_SIZE.labels("cpu", "store").observe(len(everything))
-        for batch, kept in taken:
-            records = [record for record, _ in kept]
-            if self.leases.finish(batch, parts_of(records)):
-                for record in records:
-                    metrics.PRODUCTS.labels("cpu", record.status).inc()
-                    metrics.LATENCY.observe(time.monotonic() - batch.enqueued)
+            self.store.write(kept)
+        metrics.BATCH_SIZE.labels("cpu", "store").observe(len(kept))
+
+    def _retry(self, error: Exception) -> bool:
+        metrics.SERVICE_ERRORS.labels("results").inc()
+        log.warning("cannot store records, and keeps trying: %s", error)
+        return not self.leases.out_of_time.wait(STORE_RETRY_SECONDS)
+
+    def _finish(self, batch: Batch, records: list[Record]) -> None:
+        if self.leases.finish(batch, routes_of(records)):
+            for record in records:
+                metrics.PRODUCTS.labels("cpu", record.status).inc()
+                metrics.LATENCY.observe(time.monotonic() - batch.enqueued)
 
 
-def parts_of(records: list[Record]) -> list[tuple[Part, list[bytes]]]:
+def routes_of(records: list[Record]) -> list[tuple[Route, list[bytes]]]:
     """Failed products stay in Redis, for `hangtag retry`."""
     groups: dict[tuple[Status, str], list[Record]] = defaultdict(list)
     for record in records:
         groups[record.status, record.error.code if record.error else ""].append(record)
     return [
         (
-            Part(status, len(group), cause=cause),
+            Route(status, len(group), cause=cause),
             [msgspec.json.encode(record.product) for record in group if cause],
         )
         for (status, cause), group in groups.items()

@@ -1,4 +1,4 @@
-"""The fleet's first stage: products from Redis, through downloads and engines, to parcels."""
+"""The fleet's first stage: products from Redis, through downloads and engines, to crops."""
 
 import logging
 import os
@@ -14,33 +14,35 @@ from prometheus_client import REGISTRY, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from hangtag.engines import nvidia
-from hangtag.engines.dispatch import EngineFailure
+from hangtag.engines.backends import nvidia
+from hangtag.engines.backends.dispatcher import EngineFailure
 from hangtag.engines.loading import load_engines
+from hangtag.pipeline.garments import VisionOutcome, VisionResult
+from hangtag.pipeline.photos import Download, Downloader
+from hangtag.pipeline.pool import VisionPool
+from hangtag.pipeline.record import DetectedProduct
+from hangtag.pipeline.vision_cache import PhotoRequest
 from hangtag.shared import metrics
-from hangtag.shared.errors import Postponed, ProductError, TransientError
-from hangtag.shared.hosts import HostRules
-from hangtag.shared.ledger import Batch, Part
+from hangtag.shared.download.hosts import HostRules
+from hangtag.shared.download.retries import RetryPolicy
+from hangtag.shared.errors import Postponed, ProductError
+from hangtag.shared.ledger.client import Batch, Route
+from hangtag.shared.ledger.key_value import cache_store_in
 from hangtag.shared.records import Product
-from hangtag.shared.redis_shelf import shelf_in
 from hangtag.shared.settings import Settings
-from hangtag.workers.downloads import Download, Downloader
 from hangtag.workers.health import Health
 from hangtag.workers.leases import Leases, crash_verdict
+from hangtag.workers.messages import encode_message
 from hangtag.workers.pacing import MAX_PAUSE, FleetPacer
-from hangtag.workers.parcels import pack
-from hangtag.workers.pool import VisionPool
-from hangtag.workers.recall import Errand
-from hangtag.workers.vision import Scene, Seen
 
 log = logging.getLogger(__name__)
 
-TRIES = 4
-MAX_BATCHES = 128
+MAX_TRIES = 4  # by default they span 42 s, which outlasts most restarts of a server
+MAX_BATCHES = 128  # each has a thread, and is redone if the worker dies
 MAX_OPEN_DOWNLOADS = 640  # below the usual limit of 1,024 open files
 OPEN_DOWNLOADS_PER_HOST = 24  # with more, the worker takes no further batch of that host
-HUNGER_CHECK_SECONDS = 0.1
-DOWNLOAD_GRACE_SECONDS = 3
+HUNGER_CHECK_SECONDS = 0.1  # about one batch's time in the engines
+DOWNLOAD_GRACE_SECONDS = 3  # most downloads end sooner, and Kubernetes is waiting
 
 decode_product = msgspec.json.Decoder(Product).decode
 
@@ -60,6 +62,7 @@ class GpuCollector(Collector):
 class GpuStage:
     def __init__(self, settings: Settings, leases: Leases, health: Health) -> None:
         self.settings, self.leases, self.health = settings, leases, health
+        self.retries = RetryPolicy(MAX_TRIES, settings.retry_seconds)
         self.slots = max(3, settings.threads)
         pacer = FleetPacer(leases.ledger, HostRules(settings))
         self.downloader = Downloader(settings, pacer, confined=True)
@@ -67,7 +70,7 @@ class GpuStage:
         warm_up = [np.zeros((64, 64, 3), np.uint8)]
         engines.classifier(warm_up, engines.segmenter(warm_up))
         self.pool = VisionPool(
-            engines, settings.threads, shelf_in(leases.ledger, settings), health.watch
+            engines, settings.threads, cache_store_in(leases.ledger, settings), health.watch
         )
         self.models = engines.models
         versions = {
@@ -95,12 +98,12 @@ class GpuStage:
             try:
                 products = [decode_product(line) for line in batch.lines]
                 asked = [(product, n < batch.previews) for n, product in enumerate(products)]
-                errands = self.pool.errands(asked, batch.spec.options)
-                downloads = [self._start(batch, *numbered) for numbered in enumerate(errands)]
+                requests = self.pool.requests(asked, batch.spec.options)
+                downloads = [self._start(batch, *numbered) for numbered in enumerate(requests)]
             except BaseException:
                 self.leases.drop(batch)
                 raise
-        work = self.executor.submit(self._work, batch, products, errands, downloads)
+        work = self.executor.submit(self._work, batch, products, requests, downloads)
         while futures.wait([work], HUNGER_CHECK_SECONDS).not_done and not self.pool.hungry:
             pass
 
@@ -111,12 +114,12 @@ class GpuStage:
         self.executor.shutdown()
         self.pool.close()
 
-    def _start(self, batch: Batch, index: int, errand: Errand) -> Download:
+    def _start(self, batch: Batch, index: int, request: PhotoRequest) -> Download:
         if verdict := crash_verdict(batch, index):
             refused: Download = futures.Future()
             refused.set_exception(verdict)
             return refused
-        started, download = time.monotonic(), self.downloader.start(errand.url, errand.stamp)
+        started, download = time.monotonic(), self.downloader.start(request.url, request.validator)
 
         def ended(_: Download) -> None:
             del self.open_downloads[download]
@@ -126,56 +129,62 @@ class GpuStage:
         download.add_done_callback(ended)
         return download
 
-    def _see(self, batch: Batch, errands: list[Errand], downloads: list[Download]) -> list[Seen]:
+    def _find_garments(
+        self, batch: Batch, requests: list[PhotoRequest], downloads: list[Download]
+    ) -> list[VisionOutcome]:
         if not batch.losses:
-            return [seen.result() for seen in list(map(self.pool.submit, downloads, errands))]
+            return [
+                outcome.result() for outcome in list(map(self.pool.submit, downloads, requests))
+            ]
         outcomes = []
         for index, download in enumerate(downloads):
             ended = threading.Event()  # futures.wait would miss a cancellation
             download.add_done_callback(lambda _, ended=ended: ended.set())  # type: ignore[misc]
             ended.wait()
             with self.leases.blaming(batch, index):
-                outcomes += self.pool.look([download], [errands[index]])
+                outcomes += self.pool.analyse([download], [requests[index]])
         return outcomes
 
     def _work(
         self,
         batch: Batch,
         products: list[Product],
-        errands: list[Errand],
+        requests: list[PhotoRequest],
         downloads: list[Download],
     ) -> None:
         try:
-            self._hand_on(batch, products, self._see(batch, errands, downloads))
+            outcomes = self._find_garments(batch, requests, downloads)
+            titles = (request.title for request in requests)
+            self._hand_on(batch, list(map(DetectedProduct, products, titles, outcomes)))
         except EngineFailure as failure:
             self.health.failure = str(failure)
         except Exception:
             log.exception("dropped a batch", extra={"fields": {"job": batch.job}})
             self.leases.drop(batch)
 
-    def _hand_on(self, batch: Batch, products: list[Product], outcomes: list[Seen]) -> None:
-        parcels = []
+    def _hand_on(self, batch: Batch, products: list[DetectedProduct]) -> None:
+        messages = []
         again: dict[int, list[bytes]] = defaultdict(list)  # by the tries they will have had
         delays: dict[int, float] = defaultdict(float)
         counts: Counter[str] = Counter()
-        for line, product, seen in zip(batch.lines, products, outcomes, strict=True):
-            tried = not isinstance(seen, Postponed)
-            if isinstance(seen, ProductError) and tried:
-                metrics.DOWNLOAD_FAILURES.labels(seen.code).inc()
-            if isinstance(seen, TransientError) and (tries := batch.tries + tried) < TRIES:
-                back_off = self.settings.retry_seconds * 4**batch.tries * tried
+        for line, detected in zip(batch.lines, products, strict=True):
+            error = outcome if isinstance(outcome := detected.outcome, ProductError) else None
+            if error and not isinstance(error, Postponed):
+                metrics.DOWNLOAD_FAILURES.labels(error.code).inc()
+            if error and (retry := self.retries.after(error, batch.tries)):
+                tries, wait = retry
                 again[tries].append(line)
-                delays[tries] = max(delays[tries], back_off, min(seen.wait_seconds, MAX_PAUSE))
+                delays[tries] = max(delays[tries], min(wait, MAX_PAUSE))
                 counts["requeued"] += 1
             else:
-                parcels.append(pack(product, seen, self.models))
-                if isinstance(seen, Scene):
-                    counts["ok" if seen.garments else "no_garment"] += 1
+                messages.append(encode_message(detected, self.models))
+                if isinstance(outcome, VisionResult):
+                    counts["ok" if outcome.garments else "no_garment"] += 1
                 else:
                     counts["failed"] += 1
-        parts = [(Part("gpu", len(v), tries, delays[tries]), v) for tries, v in again.items()]
-        if parcels:
-            parts.append((Part("cpu", len(parcels)), parcels))
-        if self.leases.finish(batch, parts):
-            for outcome, count in counts.items():
-                metrics.PRODUCTS.labels("gpu", outcome).inc(count)
+        routes = [(Route("gpu", len(v), tries, delays[tries]), v) for tries, v in again.items()]
+        if messages:
+            routes.append((Route("cpu", len(messages)), messages))
+        if self.leases.finish(batch, routes):
+            for status, count in counts.items():
+                metrics.PRODUCTS.labels("gpu", status).inc(count)

@@ -9,16 +9,16 @@ from typing import get_args
 
 from hangtag.shared import metrics
 from hangtag.shared.errors import ProductError
-from hangtag.shared.ledger import Batch, Ledger, Part, Stage, Unavailable
+from hangtag.shared.ledger.client import Batch, Ledger, Route, Stage, Unavailable
 from hangtag.shared.records import Status
 from hangtag.shared.settings import Settings
 
 log = logging.getLogger(__name__)
 
 MAX_CRASHES = 2  # while working on the one product; the first loss of a batch blames none
-MAX_LOSSES = 20
-RENEWALS_PER_LEASE = 5
-RETRY_SECONDS = 0.5
+MAX_LOSSES = 20  # ends a batch whose crashes cannot be pinned on one product
+RENEWALS_PER_LEASE = 5  # several may fail before it lapses
+RETRY_SECONDS = 0.5  # about what a Redis restart takes
 
 
 def crash_verdict(batch: Batch, index: int) -> ProductError | None:
@@ -65,12 +65,12 @@ class Leases:
         if due:
             self.renewed = now
 
-    def finish(self, batch: Batch, parts: Sequence[tuple[Part, Sequence[bytes]]]) -> bool:
+    def finish(self, batch: Batch, routes: Sequence[tuple[Route, Sequence[bytes]]]) -> bool:
         """Waits out an absent Redis. False if the batch is no longer this worker's."""
         try:
             while True:
                 with suppress(Unavailable):
-                    return self.ledger.finish(batch, parts)
+                    return self.ledger.finish(batch, routes)
                 if self.out_of_time.wait(RETRY_SECONDS):
                     return False
         finally:

@@ -6,16 +6,17 @@ from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from hangtag.shared.download.hosts import HostRules
 from hangtag.shared.errors import Postponed, ProductError, TransientError
-from hangtag.shared.hosts import HostRules
-from hangtag.shared.ledger import Ledger, Unavailable, milliseconds
+from hangtag.shared.ledger.client import Ledger, Unavailable, milliseconds
 
-HOSTS_REMEMBERED = 10_000
+HOSTS_REMEMBERED = 10_000  # bounds memory when a feed has a host for each photo
 PAUSE_SAT_OUT = 2  # seconds; for a longer one, products go back to Redis
-DEFAULT_PAUSE, MAX_PAUSE = 1, 3600
+DEFAULT_PAUSE, MAX_PAUSE = 1, 3600  # seconds; a wild Retry-After must not stop a job for days
 SILENCE = ("timeout", "unreachable")
+# Both must hold, so that neither a restart nor a few dead URLs condemn a host.
 DOWN_AFTER_SECONDS, DOWN_AFTER_FAILURES = 300, 100
-PROBE_SECONDS = 5
+PROBE_SECONDS = 5  # a host that is back is noticed soon, for few wasted tries
 
 
 @dataclass

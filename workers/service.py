@@ -10,7 +10,7 @@ from celery.worker import state as celery_state
 from prometheus_client import REGISTRY
 
 from hangtag.shared import metrics
-from hangtag.shared.ledger import Stage, Unavailable, key
+from hangtag.shared.ledger.client import Stage, Unavailable, key
 from hangtag.shared.settings import Settings
 from hangtag.workers.celery_app import celery_app
 from hangtag.workers.cpu import CpuStage
@@ -20,9 +20,9 @@ from hangtag.workers.leases import Leases
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.25
+TICK_SECONDS = 0.25  # the longest that a due retry or a lapsed lease waits
 PATIENCE_SECONDS = 20  # how long a stopping worker waits for an absent Redis or S3
-STALLED = 70
+STALLED = 70  # the exit status EX_SOFTWARE
 
 
 class Worker:

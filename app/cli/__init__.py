@@ -9,18 +9,18 @@ import click
 
 from hangtag.cli.classify import classify, classify_fit
 from hangtag.cli.engines import engines
-from hangtag.cli.enqueue import enqueue
-from hangtag.cli.evaluate import evaluate
-from hangtag.cli.jobs import cancel, retry, status
-from hangtag.cli.label import label
+from hangtag.cli.fleet.enqueue import enqueue
+from hangtag.cli.fleet.jobs import cancel, retry, status
+from hangtag.cli.fleet.worker import exporter, worker
 from hangtag.cli.price import price
 from hangtag.cli.results import report, results
 from hangtag.cli.run import run
-from hangtag.cli.train import train
-from hangtag.cli.worker import exporter, worker
+from hangtag.cli.training.evaluate import evaluate
+from hangtag.cli.training.label import label
+from hangtag.cli.training.train import train
 from hangtag.shared.errors import HangtagError
 
-INTERRUPTED = 130
+INTERRUPTED = 130  # as shells report SIGINT
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

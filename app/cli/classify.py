@@ -9,7 +9,7 @@ from hangtag.cli.options import feed_options
 from hangtag.cli.output import log_skipped, print_lines, print_table, skipped_text
 
 if TYPE_CHECKING:
-    from hangtag.producer.feeds import Reading
+    from hangtag.producer.feeds.reader import Reading
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def classify(
 ) -> None:
     """Print each product's zone, superclass and subclass, from its text alone."""
     from hangtag import categories
-    from hangtag.producer.inputs import check_exists
+    from hangtag.producer.feeds.inputs import check_exists
 
     check_exists(inputs)
     answers = categories.classify(inputs, reading, model, threshold)
@@ -57,8 +57,8 @@ def classify_fit(
     import msgspec
 
     from hangtag import categories
-    from hangtag.pricing.learning import fit_classifier
-    from hangtag.shared.blobs import check_writable
+    from hangtag.shared.storage.blobs import check_writable
+    from hangtag.text.fit import fit_classifier
 
     check_writable(out)
     reading.needs = categories.NEEDS

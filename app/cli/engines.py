@@ -12,8 +12,8 @@ from hangtag.shared.settings import Settings
 
 log = logging.getLogger(__name__)
 
-CPU_BATCHES = [1, 8]
-GPU_CALLERS = 4
+CPU_BATCHES = [1, 8]  # one photo, and the pipeline's batch
+GPU_CALLERS = 4  # enough to keep both of a GPU's lanes filled
 
 
 @click.group()
@@ -27,9 +27,9 @@ def engines() -> None:
 @click.option("--for-gpu", is_flag=True, help="Also prepare the fp16 graphs where there is no GPU.")
 def build(for_gpu: bool, **flags: Any) -> None:
     """Fetch the weights and build the engines, so that later starts need no network."""
-    from hangtag.engines.graphs import graphs
+    from hangtag.engines.backends.graphs import graphs
     from hangtag.engines.loading import load_engines
-    from hangtag.engines.models import open_models
+    from hangtag.engines.model_folder import open_models
 
     settings = Settings.load(**flags)
     for graph in graphs(open_models(settings), settings.cache_folder) if for_gpu else ():
@@ -44,10 +44,10 @@ def build(for_gpu: bool, **flags: Any) -> None:
 @models_option
 def check(**flags: Any) -> None:
     """Show each back end's agreement with float32 and its speed, or why it is unavailable."""
-    from hangtag.engines.graphs import graphs
+    from hangtag.engines.backends.graphs import graphs
+    from hangtag.engines.backends.timing import images_per_second
     from hangtag.engines.loading import BACKENDS, Unusable, load_backend
-    from hangtag.engines.models import open_models
-    from hangtag.engines.timing import images_per_second
+    from hangtag.engines.model_folder import open_models
 
     settings, rows = Settings.load(**flags), []
     needed = graphs(models := open_models(settings), settings.cache_folder)

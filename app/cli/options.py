@@ -45,7 +45,7 @@ def feed_options(command: Command) -> Command:
         base: str | None,
         **others: Any,
     ) -> Any:
-        from hangtag.producer.feeds import Reading
+        from hangtag.producer.feeds.reader import Reading
 
         reading = Reading(
             defaults=pairs("--set", defaults),

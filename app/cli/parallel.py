@@ -14,8 +14,8 @@ import msgspec
 
 from hangtag.shared.settings import Settings
 
-ALONE = 10_000
-CHUNK = 2000
+ALONE = 10_000  # items; fewer are done before processes would have started
+CHUNK = 2000  # so that handing one over costs little beside its work
 MAX_PROCESSES = 4  # the one that reads cannot feed more
 
 # Forked processes inherit it, with all that it has loaded.

@@ -12,7 +12,7 @@ from hangtag.cli.output import log_skipped, print_lines, print_table, skipped_te
 if TYPE_CHECKING:
     from hangtag.pricing.assessment import Assessment
     from hangtag.pricing.pricer import Method
-    from hangtag.producer.feeds import Reading
+    from hangtag.producer.feeds.reader import Reading
 
 log = logging.getLogger(__name__)
 
@@ -65,8 +65,8 @@ def fit(
     """Fit a price book on feeds with prices or on stored results, and report its errors."""
     from hangtag import prices
     from hangtag.pricing.rates import read_rates
-    from hangtag.producer.inputs import check_exists
-    from hangtag.shared.blobs import check_writable
+    from hangtag.producer.feeds.inputs import check_exists
+    from hangtag.shared.storage.blobs import check_writable
 
     check_exists(inputs)
     check_writable(out)
@@ -106,7 +106,7 @@ def quote(
     """Print a price for each row of FEED, or stored results with new prices."""
     from hangtag import prices
     from hangtag.cli.parallel import on_all_cores
-    from hangtag.producer.inputs import check_exists
+    from hangtag.producer.feeds.inputs import check_exists
 
     check_exists(inputs)
     reading.needs = prices.QUOTE_NEEDS

@@ -12,11 +12,11 @@ import click
 
 from hangtag.cli.options import Command
 from hangtag.shared.errors import HangtagError
-from hangtag.shared.files import atomic_write
 from hangtag.shared.settings import Settings
+from hangtag.shared.storage.files import atomic_write
 
 if TYPE_CHECKING:
-    from hangtag.shared.store import ResultStore
+    from hangtag.shared.storage.results import ResultStore
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def selection(command: Command) -> Command:
 
 def selected(location: str | None, **choices: Any) -> tuple[ResultStore, Iterator[bytes]]:
     from hangtag.selection import select
-    from hangtag.shared.store import ResultStore
+    from hangtag.shared.storage.results import ResultStore
 
     if not (location := Settings.load(results=location).results):
         raise HangtagError("name a LOCATION, or set HANGTAG_RESULTS")
@@ -86,8 +86,8 @@ def results(kind: str | None, out: Path | None, **choices: Any) -> None:
 @click.option("--cards", type=click.IntRange(0), default=1000, show_default=True, metavar="N")
 def report(out: Path, cards: int, **choices: Any) -> None:
     """Write one self-contained HTML page about the results in LOCATION."""
-    from hangtag.report import page, summarise
-    from hangtag.shared.store import decode_record
+    from hangtag.report.summary import page, summarise
+    from hangtag.shared.storage.results import decode_record
 
     store, lines = selected(**choices)
     summary = summarise(map(decode_record, lines), store.previews(choices["job"]), cards)

@@ -23,12 +23,12 @@ from hangtag.shared.records import Record
 from hangtag.shared.settings import LOCAL_JOB, Settings
 
 if TYPE_CHECKING:
-    from hangtag.producer.feeds import Reading
+    from hangtag.producer.feeds.reader import Reading
 
 log = logging.getLogger(__name__)
 
-ROWS_BESIDE_STORED_RESULTS = 40
-MAX_SHOWN = 20
+ROWS_BESIDE_STORED_RESULTS = 40  # a screenful; the rest is in the store
+MAX_SHOWN = 20  # each is a file in the current folder
 
 
 @click.command()
@@ -64,12 +64,12 @@ def run(
     """
     import msgspec
 
-    from hangtag.producer.inputs import check_exists, estimate_count, read_inputs
+    from hangtag.producer.feeds.inputs import check_exists, estimate_count, read_inputs
 
     settings = Settings.load(**flags)
     check_exists(inputs)
 
-    from hangtag.display import RecordTable, progress_bar
+    from hangtag.cli.display import RecordTable, progress_bar
     from hangtag.local import LocalRun
 
     preview = kind is None and settings.results
@@ -111,7 +111,7 @@ def run(
                 f"; stored in {settings.results}" if settings.results else "",
             )
     if shown:
-        from hangtag.steps import save_steps
+        from hangtag.report.steps import save_steps
 
         for path in save_steps(shown, settings):
             log.info("the steps are in %s", path)

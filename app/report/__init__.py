@@ -1,0 +1,1 @@
+"""Results as pictures: the HTML report, and the steps of one photo."""

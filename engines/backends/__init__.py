@@ -1,0 +1,1 @@
+"""Runs the networks on a CPU, or on a GPU by TensorRT or PyTorch."""

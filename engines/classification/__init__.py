@@ -1,0 +1,1 @@
+"""Names a garment that has been found."""

@@ -1,0 +1,1 @@
+"""Finds the garments, skin and hair in a picture."""

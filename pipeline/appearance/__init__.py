@@ -1,0 +1,1 @@
+"""A garment's colours and design complexity."""

@@ -1,0 +1,132 @@
+"""The stage with the networks: pictures in, classified garments with small crops out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from msgspec import Struct
+from pycocotools import mask as run_lengths
+
+from hangtag.engines.backends.dispatcher import EngineFailure
+from hangtag.engines.classification.classes import Prediction
+from hangtag.engines.loading import Engines
+from hangtag.pipeline.appearance.crops import GarmentCrop
+from hangtag.pipeline.shortcut import predict_from_masks
+from hangtag.shared.errors import ProductError
+from hangtag.shared.images import Picture
+from hangtag.shared.records import Color, Mask, Options, Preview
+
+PREVIEW_SIDE = 192  # a report's card, in about 4 KB
+
+
+class Appearance(Struct, frozen=True):
+    colors: list[Color]
+    complexity: float
+
+
+@dataclass(frozen=True)
+class Detection:
+    probabilities: np.ndarray  # float16, over the classifier's classes
+    box: tuple[int, int, int, int]
+    mask: Mask | None
+    appearance: GarmentCrop | Appearance  # the record stage turns the one into the other
+    attributes: dict[str, tuple[str, float]] | None = None
+    embedding: np.ndarray | None = None  # float16
+
+
+@dataclass(frozen=True)
+class VisionResult:
+    garments: list[Detection]
+    preview: Preview | None = None
+    cache_key: str | None = None  # where the vision cache is to keep it
+
+
+class VisionOptions(NamedTuple):
+    record: Options = Options()
+    preview: bool = False
+    title_superclass: str | None = None  # from a title that may stand in for the classifier
+
+
+VisionOutcome = VisionResult | ProductError
+
+
+def detection_of(picture: Picture, garment: Prediction, options: Options) -> Detection:
+    (width, height), region, embedding = picture.size, garment.region, garment.embedding
+    encoded = None
+    if options.masks:
+        counts = run_lengths.encode(cv2.transpose(region.mask(width, height)).T)["counts"]
+        encoded = Mask((height, width), counts.decode("ascii"))
+
+    return Detection(
+        probabilities=garment.probabilities.astype(np.float16),
+        box=region.pixel_box(width, height),
+        mask=encoded,
+        appearance=GarmentCrop.of(picture.pixels, region, garment.color_hints),
+        attributes=garment.attributes if options.attributes else None,
+        embedding=embedding.astype(np.float16)
+        if options.embeddings and embedding is not None
+        else None,
+    )
+
+
+def outline_of(mask: np.ndarray) -> str:
+    contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    points = (cv2.approxPolyDP(contour, 0.7, closed=True).ravel().tolist() for contour in contours)
+    return "".join(f"M{' '.join(map(str, corners))}Z" for corners in points)
+
+
+def result_of(
+    picture: Picture, garments: Sequence[Prediction], options: VisionOptions
+) -> VisionResult:
+    detections = [detection_of(picture, garment, options.record) for garment in garments]
+    if not options.preview:
+        return VisionResult(detections)
+    width, height = (
+        max(1, round(side * PREVIEW_SIDE / max(picture.size))) for side in picture.size
+    )
+    small = cv2.resize(picture.pixels, (width, height), interpolation=cv2.INTER_AREA)
+    jpeg = cv2.imencode(".jpg", small[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 75])[1].tobytes()
+    outlines = [
+        (detection.box, outline_of(garment.region.mask(width, height)))
+        for detection, garment in zip(detections, garments, strict=True)
+    ]
+    return VisionResult(detections, Preview(jpeg, (width, height), outlines))
+
+
+def predict(
+    engines: Engines, pictures: Sequence[np.ndarray], options: Sequence[VisionOptions]
+) -> list[list[Prediction]]:
+    outfits = engines.segmenter(pictures) if pictures else []
+    found = [
+        predict_from_masks(picture, outfit, one.title_superclass, one.record, engines.classes)
+        if one.title_superclass
+        else None
+        for picture, outfit, one in zip(pictures, outfits, options, strict=True)
+    ]
+    rest = [index for index, garments in enumerate(found) if garments is None]
+    inputs = [pictures[index] for index in rest], [outfits[index] for index in rest]
+    classified = iter(engines.classifier(*inputs) if rest else [])
+    return [next(classified) if garments is None else garments for garments in found]
+
+
+def find_garments(
+    engines: Engines, pictures: Sequence[Picture | ProductError], options: Sequence[VisionOptions]
+) -> list[VisionOutcome]:
+    """The garments in each picture. Errors pass through; one that breaks a batch fails alone."""
+    batch = list(zip(pictures, options, strict=True))
+    try:
+        pixels = [picture.pixels for picture in pictures if isinstance(picture, Picture)]
+        asked = [one for picture, one in batch if isinstance(picture, Picture)]
+        outfits = iter(predict(engines, pixels, asked))
+        return [
+            result_of(picture, next(outfits), one) if isinstance(picture, Picture) else picture
+            for picture, one in batch
+        ]
+    except EngineFailure:
+        raise
+    except Exception as error:
+        if len(pictures) == 1:
+            return [ProductError.unexpected(error)]
+        return [find_garments(engines, [picture], [one])[0] for picture, one in batch]

@@ -1,0 +1,1 @@
+"""Reads feeds: their formats, columns and values."""

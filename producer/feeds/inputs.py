@@ -1,0 +1,157 @@
+"""Expands what a user names (feeds, images, folders, URLs, standard input) into products."""
+
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+
+from hangtag.producer.feeds.reader import Feed, Reading, opener
+from hangtag.shared.errors import HangtagError, ProductError
+from hangtag.shared.locations import IMAGE_SUFFIXES, is_web, scheme_of
+from hangtag.shared.records import Product
+from hangtag.shared.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Input = str | os.PathLike[str] | Product | Mapping[str, Any]
+
+FEED_SUFFIXES = set(".csv .tsv .txt .json .jsonl .jl .ndjson .xml .xlsx .parquet .gz".split())
+MAX_REMOTE_FEED_BYTES = 4_000_000_000  # the largest feed that Merchant Center takes
+REMOTE_FEED_SECONDS = 1800  # that size at about 2 MB a second
+
+
+def check_exists(inputs: Iterable[object]) -> None:
+    """So that a misspelt name is reported before any work is done."""
+    for item in inputs:
+        if isinstance(item, str | os.PathLike):
+            name = os.fspath(item)
+            if (
+                name != "-"
+                and scheme_of(name) not in ("http", "https", "s3")
+                and not os.path.exists(name)
+            ):
+                problem = (
+                    "not a file, folder or http(s) or s3 URL" if scheme_of(name) else "no such file"
+                )
+                raise HangtagError(f"{name}: {problem}")
+
+
+def images_under(folder: str) -> Iterator[str]:
+    def refuse(error: OSError) -> None:
+        raise HangtagError(f"{error.filename}: {error.strerror}")
+
+    for parent, folders, names in os.walk(folder, onerror=refuse):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(names):
+            if Path(name).suffix.lower() in IMAGE_SUFFIXES and not name.startswith("."):
+                yield os.path.join(parent, name)
+
+
+def is_image_file(path: Path) -> bool:
+    if (suffix := path.suffix.lower()) in IMAGE_SUFFIXES | FEED_SUFFIXES or not path.is_file():
+        return suffix in IMAGE_SUFFIXES
+    with open(path, "rb") as file:
+        start = file.read(12)
+    signatures = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF", b"II*\0", b"MM\0*")
+    return start.startswith(signatures) or start[4:8] == b"ftyp"
+
+
+def remote_feed(url: str, reading: Reading, settings: Settings) -> Iterator[Product]:
+    from hangtag.shared.download.http import HttpClient
+
+    name = url.partition("?")[0].rpartition("/")[2]
+    patient = msgspec.structs.replace(settings, download_seconds=REMOTE_FEED_SECONDS)
+    with closing(HttpClient(patient)) as http, tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, "feed")
+        try:
+            with http.get(url, MAX_REMOTE_FEED_BYTES).result() as body, open(copy, "wb") as file:
+                shutil.copyfileobj(body, file)
+        except ProductError as error:
+            raise HangtagError(f"{name}: {error}") from None
+        yield from Feed(name, url, reading, opener(copy))
+
+
+def s3_feed(location: str, base: str, reading: Reading) -> Iterator[Product]:
+    from hangtag.shared.storage.s3 import Bucket
+
+    parent, _, name = location.rpartition("/")
+    with tempfile.TemporaryDirectory() as folder:
+        Bucket(parent).download(name, copy := Path(folder, "feed"))
+        yield from Feed(location, base, reading, opener(copy))
+
+
+def single_product(item: Product | Mapping[str, Any], position: int, here: Feed) -> Product:
+    row = msgspec.structs.asdict(item) if isinstance(item, Product) else item
+    if isinstance(product := here.product(row, position), str):
+        raise HangtagError(f"{here.name} {position}: {product}")
+    return product
+
+
+def read_input(item: Input, position: int, here: Feed, settings: Settings) -> Iterable[Product]:
+    reading = here.reading
+
+    def photo(location: str) -> Product:
+        return single_product({"image_url": location}, position, here)
+
+    if isinstance(item, Product | Mapping):
+        return [single_product(item, position, here)]
+    name = os.fspath(item)
+    if name == "-":
+        # A descriptor of its own, so that a read still waiting does not hold up the exit.
+        feed = Feed("standard input", here.base, reading, lambda: open(os.dup(0), "rb"))  # noqa: SIM115
+        feed.day_first = reading.day_first  # it cannot be read twice
+        return feed
+    if scheme_of(name) == "s3":
+        return s3_feed(name, here.base, reading)
+    if is_web(name):
+        if PurePosixPath(name.partition("?")[0]).suffix.lower() in FEED_SUFFIXES:
+            return remote_feed(name, reading, settings)
+        return [photo(name)]
+    path = os.path.abspath(name)
+    if os.path.isdir(path):
+        if next(images_under(path), None) is None:
+            raise HangtagError(f"{name}: no images in this folder")
+        return (photo(image) for image in images_under(path))
+    if is_image_file(Path(path)):
+        return [photo(path)]
+    base = os.path.dirname(path) if os.path.isfile(path) else here.base
+    return Feed(name, base, reading, opener(path))
+
+
+def read_inputs(inputs: Iterable[Input], reading: Reading, settings: Settings) -> Iterator[Product]:
+    """An input that cannot be read is raised at the end, so that it costs the others nothing."""
+    here = Feed("input", os.getcwd(), reading)
+    problem = None
+    for position, item in enumerate(inputs, 1):
+        try:
+            yield from read_input(item, position, here, settings)
+        except HangtagError as error:
+            if problem:
+                log.warning("%s", problem)
+            problem = error
+    if problem:
+        raise problem
+
+
+def estimate_count(names: Iterable[str]) -> int | None:
+    """Roughly how many products there are, for a progress bar; None if it cannot be known ahead."""
+    count = 0
+    for name in names:
+        if os.path.isdir(name):
+            count += sum(1 for _ in images_under(name))
+        elif not os.path.isfile(name):
+            return None
+        elif is_image_file(Path(name)):
+            count += 1
+        elif Path(name).suffix.lower() not in (".csv", ".tsv", ".txt", ".jsonl", ".jl", ".ndjson"):
+            return None
+        else:
+            with open(name, "rb") as file:
+                count += sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))
+    return count

@@ -1,0 +1,1 @@
+"""HTTP downloads from crawled addresses."""

@@ -1,0 +1,56 @@
+"""A key-value store of two Redis hashes. When the newer is full, the older is dropped."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
+
+from hangtag.shared.ledger.client import Ledger, Unavailable, key
+from hangtag.shared.settings import Settings
+
+KEYS = key("vision", "newer"), key("vision", "older")
+ENTRY_BYTES = 200  # what Redis spends on one, beside its value
+IDLE_SECONDS = 30 * 86400  # outlasts a monthly crawl, and frees a Redis that is no longer used
+MOST_OF_REDIS = 0.25  # the rest is for the queues
+PUT = """#!lua flags=no-cluster
+local used = redis.call('HINCRBY', KEYS[1], 'bytes', ARGV[1])
+if used > tonumber(ARGV[2]) then
+  redis.call('UNLINK', KEYS[2])
+  redis.call('RENAME', KEYS[1], KEYS[2])
+  redis.call('HSET', KEYS[1], 'bytes', ARGV[1])
+end
+for i = 4, #ARGV, 2 do redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1]) end
+redis.call('EXPIRE', KEYS[1], ARGV[3])
+"""
+
+
+class RedisStore:
+    def __init__(self, ledger: Ledger, limit: int) -> None:
+        self.ledger, self.limit = ledger, limit
+        self.script = ledger.redis.register_script(PUT)
+        self.fitted = False
+
+    def get(self, keys: Sequence[str]) -> list[bytes | None]:
+        if keys:
+            with suppress(Unavailable), self.ledger.reaching() as client:
+                both = client.pipeline(transaction=False)
+                newer, older = both.hmget(KEYS[0], keys).hmget(KEYS[1], keys).execute()
+                found = list(zip(keys, newer, older, strict=True))
+                self.put({name: old for name, new, old in found if old and not new})
+                return [new or old for _, new, old in found]
+        return [None] * len(keys)
+
+    def put(self, entries: Mapping[str, bytes]) -> None:
+        if not entries:
+            return
+        with suppress(Unavailable), self.ledger.reaching() as client:
+            if not self.fitted and (most := client.info("memory").get("maxmemory")):
+                self.limit = min(self.limit, int(most * MOST_OF_REDIS))
+            self.fitted = True
+            # The allocator rounds sizes up by as much as a quarter.
+            size = sum(len(value) * 5 // 4 + ENTRY_BYTES for value in entries.values())
+            if size <= self.limit // 2:
+                self.script(KEYS, [size, self.limit // 2, IDLE_SECONDS, *chain(*entries.items())])
+
+
+def cache_store_in(ledger: Ledger, settings: Settings) -> RedisStore | None:
+    return RedisStore(ledger, limit) if (limit := settings.vision_cache_bytes) else None

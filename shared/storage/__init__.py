@@ -1,0 +1,1 @@
+"""Files, S3 objects, stored results and caches."""

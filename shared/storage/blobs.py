@@ -1,0 +1,78 @@
+"""Whole files under a folder or an S3 prefix, written atomically."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.locations import scheme_of
+from hangtag.shared.storage.files import atomic_write
+
+if TYPE_CHECKING:
+    from hangtag.shared.storage.s3 import Bucket
+
+
+class Folder:
+    def __init__(self, location: str) -> None:
+        self.root = Path(location).expanduser()
+
+    def check(self, write: bool) -> None:
+        try:
+            if write:
+                self.root.mkdir(parents=True, exist_ok=True)
+            os.scandir(self.root).close()
+        except OSError as error:
+            problem = "not a folder" if self.root.is_file() else error.strerror
+            raise HangtagError(f"{self.root}: {problem}") from None
+        if write and not os.access(self.root, os.W_OK):
+            raise HangtagError(f"{self.root}: no permission to write")
+
+    def put(self, key: str, content: bytes) -> None:
+        try:
+            with atomic_write(self.root / key) as file:
+                file.write(content)
+        except OSError as error:
+            raise HangtagError(f"cannot write to {self.root}: {error.strerror}") from error
+
+    def get(self, key: str) -> bytes:
+        try:
+            return (self.root / key).read_bytes()
+        except OSError as error:
+            raise HangtagError(f"{self.root / key}: {error.strerror}") from error
+
+    def etag(self, key: str) -> str:
+        """Changes when the file does."""
+        try:
+            found = (self.root / key).stat()
+        except OSError as error:
+            raise HangtagError(f"{self.root / key}: {error.strerror}") from error
+        return f"{found.st_ino} {found.st_size} {found.st_mtime_ns}"
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        paths = sorted((self.root / prefix).rglob("*"))
+        return (path.relative_to(self.root).as_posix() for path in paths)
+
+
+def open_blobs(location: str) -> Folder | Bucket:
+    if scheme_of(location) == "s3" and "://" in location:
+        from hangtag.shared.storage.s3 import Bucket  # slow, and folders do not need it
+
+        return Bucket(location)
+    if (scheme := scheme_of(location)) and "://" in location:
+        raise HangtagError(f"{scheme}:// is not supported here; give a path or s3://bucket/...")
+    return Folder(location)
+
+
+def open_blob(location: str) -> tuple[Folder | Bucket, str]:
+    """Where one file is, and its key there."""
+    parent, name = os.path.split(location)
+    return open_blobs(parent or "."), name
+
+
+def check_writable(location: str) -> None:
+    """So that a bad address is reported before the work, not after it."""
+    blobs, name = open_blob(location)
+    if not name or os.path.isdir(location):
+        raise HangtagError(f"{location} is a folder; name a file")
+    blobs.check(write=isinstance(blobs, Folder))

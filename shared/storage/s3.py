@@ -1,0 +1,70 @@
+"""Whole objects under an S3 prefix. Credentials and endpoint come from the AWS_* variables."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from hangtag.shared.errors import HangtagError
+
+CONFIG = Config(
+    connect_timeout=5,
+    read_timeout=20,
+    retries={"mode": "standard", "total_max_attempts": 3},
+    # Several S3-compatible stores refuse the checksums that boto3 adds by default.
+    request_checksum_calculation="when_required",
+    response_checksum_validation="when_required",
+)
+PROBE = "_hangtag"  # Athena skips names that begin with an underscore
+
+
+class Bucket:
+    def __init__(self, location: str) -> None:
+        self.location = location.rstrip("/")
+        self.bucket, _, prefix = self.location[len("s3://") :].partition("/")
+        self.prefix = f"{prefix}/" if prefix else ""
+        with self.explaining():
+            self.client = boto3.Session().client("s3", config=CONFIG)
+
+    @contextmanager
+    def explaining(self, key: str = "") -> Iterator[None]:
+        where = f"{self.location}/{key}".rstrip("/")
+        try:
+            yield
+        except ClientError as error:
+            problem = error.response.get("Error", {})
+            raise HangtagError(
+                f"{where}: {problem.get('Message') or problem.get('Code')}"
+            ) from None
+        except (BotoCoreError, ValueError) as error:
+            raise HangtagError(f"{where}: {' '.join(str(error).split())}") from None
+
+    def check(self, write: bool) -> None:
+        if write:
+            self.put(PROBE, b"")
+
+    def put(self, key: str, content: bytes) -> None:
+        with self.explaining():
+            self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=content)
+
+    def get(self, key: str) -> bytes:
+        with self.explaining(key):
+            return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()
+
+    def download(self, key: str, path: Path) -> None:
+        with self.explaining(key):
+            self.client.download_file(self.bucket, self.prefix + key, str(path))
+
+    def etag(self, key: str) -> str:
+        with self.explaining(key):
+            return self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)["ETag"]
+
+    def keys(self, prefix: str) -> Iterator[str]:
+        with self.explaining():
+            pages = self.client.get_paginator("list_objects_v2")
+            for page in pages.paginate(Bucket=self.bucket, Prefix=self.prefix + prefix):
+                for entry in page.get("Contents", []):
+                    yield entry["Key"].removeprefix(self.prefix)

@@ -1,0 +1,93 @@
+"""What the shipped models make of hard photos, and what they can add to a record."""
+
+from dataclasses import replace
+from itertools import cycle, islice
+
+import numpy as np
+import pyarrow.parquet
+import pytest
+from PIL import Image, ImageOps
+
+import hangtag
+from hangtag import local
+from tests.support.helpers import IMAGES, json_lines
+from tests.support.helpers import hangtag as command
+
+TILE = 400, 500
+
+
+def seen_in(image, folder):
+    image.save(folder / "photo.jpg", quality=92)
+    (record,) = hangtag.run(folder / "photo.jpg")
+    return record.garments
+
+
+@pytest.mark.parametrize(("count", "columns"), [(2, 2), (3, 3), (6, 3), (9, 3), (14, 4)])
+@pytest.mark.parametrize("names", [["t-shirt"], ["jeans", "hoodie", "sundress"]], ids="+".join)
+def test_each_garment_of_a_mosaic_comes_out_alone(names, count, columns, tmp_path):
+    mosaic = Image.new("RGB", (TILE[0] * columns, TILE[1] * -(-count // columns)), "white")
+    for number, name in enumerate(placed := list(islice(cycle(names), count))):
+        tile = ImageOps.fit(Image.open(IMAGES / f"{name}.jpg"), TILE)
+        mosaic.paste(tile, (number % columns * TILE[0], number // columns * TILE[1]))
+    found = sorted(
+        ((y + height // 2) // TILE[1] * columns + (x + width // 2) // TILE[0], garment.superclass)
+        for garment in seen_in(mosaic, tmp_path)
+        for x, y, width, height in [garment.box]
+    )
+    kinds = {"t-shirt": "top", "hoodie": "top", "jeans": "bottom", "sundress": "dress"}
+    assert found == list(enumerate(map(kinds.get, placed)))
+
+
+@pytest.mark.parametrize("name", ["breton", "flannel-shirt", "pleated-skirt", "sundress"])
+def test_a_close_up_of_fabric_is_not_named_with_confidence(name, tmp_path):
+    photo = Image.open(IMAGES / f"{name}.jpg")
+    middle = photo.crop(np.multiply([0.4, 0.5, 0.6, 0.66], photo.size * 2).tolist())
+    assert all(garment.confidence < 0.5 for garment in seen_in(middle.resize((600, 600)), tmp_path))
+
+
+def test_attributes_and_embeddings_come_only_when_asked_for(tmp_path):
+    (plain,) = json_lines("run", IMAGES / "jeans.jpg")
+    assert not {"attributes", "embedding"} & {*plain["garments"][0], *plain["options"]}
+
+    command("run", IMAGES, "--attributes", "--embeddings", "--out", tmp_path)
+    command("results", tmp_path, "--format", "parquet", "--out", tmp_path / "all.parquet")
+    table = pyarrow.parquet.read_table(tmp_path / "all.parquet").to_pylist()
+    rows = {row["image_url"].rpartition("/")[2].removesuffix(".jpg"): row for row in table}
+    patterns = [rows[name]["pattern"] for name in ("breton", "flannel-shirt", "sundress")]
+    assert patterns == ["striped", "checked", "floral"]
+    assert [rows[name]["sleeves"] for name in ("t-shirt", "breton", "jeans")] == [
+        "short",
+        "long",
+        None,
+    ]
+    assert (rows["jeans"]["material"], rows["handbag"]["embedding"]) == ("denim", None)
+    tee, breton, jeans = (np.array(rows[n]["embedding"]) for n in ("t-shirt", "breton", "jeans"))
+    assert tee @ tee == pytest.approx(1, abs=0.01) and tee @ breton > tee @ jeans
+
+
+@pytest.mark.parametrize(
+    ("name", "title", "settings", "found", "flags", "classified"),
+    [
+        ("jeans", "Slim jeans", {}, "jeans", [], False),
+        ("jeans", "Slim jeans", {"shortcut": "off"}, "jeans", [], True),
+        ("jeans", "Slim jeans", {"attributes": True}, "jeans", [], True),
+        ("t-shirt", "T-shirt", {}, "t-shirt", [], True),
+        ("t-shirt", "T-shirt", {"shortcut": "broad"}, "t-shirt", [], False),
+        ("t-shirt", "Slim jeans", {}, "t-shirt", ["title_disagrees"], True),
+        ("jeans", "Fleece hoodie", {}, "jeans", ["title_disagrees"], True),
+        ("sundress", "Cargo shorts", {}, "sundress", ["title_disagrees"], True),
+        ("handbag", "Fleece hoodie", {}, None, ["title_disagrees"], True),
+        ("handbag", "Mini skirt", {}, None, ["title_disagrees"], True),
+    ],
+)
+def test_a_title_stands_in_for_the_classifier_unless_the_photo_contradicts_it(
+    engines, monkeypatch, name, title, settings, found, flags, classified
+):
+    calls = []
+    watched = replace(
+        engines, classifier=lambda *given: calls.append(1) or engines.classifier(*given)
+    )
+    monkeypatch.setattr(local, "load_engines", lambda _: watched)
+    (record,) = hangtag.run({"image_url": str(IMAGES / f"{name}.jpg"), "title": title}, **settings)
+    first = record.garments[0].subclass if record.garments else None
+    assert (first, record.flags, bool(calls)) == (found, flags, classified)

@@ -1,0 +1,237 @@
+"""Books fitted on made-up markets whose true prices are known."""
+
+import json
+import math
+import random
+
+import msgspec
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+import hangtag
+from hangtag.pricing.assessment import mann_whitney
+from hangtag.pricing.book import PriceBook
+from hangtag.pricing.offers import folds_of
+from hangtag.pricing.rates import rate
+from hangtag.pricing.summary import quartiles
+from tests.support.helpers import EXAMPLES, json_lines
+from tests.support.helpers import hangtag as command
+
+BRANDS = {"H&M": 1, "Maison": 10} | {f"Label {n}": 1.5 + n / 4 for n in range(10)}
+GARMENTS = {"T-shirt": 10, "jeans": 30, "coat": 80}
+WORDS = {"cotton": 1, "linen": 1.2, "cashmere": 3}
+
+
+def market(count, seed=0, noise=0.15, **fields):
+    rng = random.Random(seed)
+    for number in range(count):
+        brand, garment, word = (rng.choice(list(table)) for table in (BRANDS, GARMENTS, WORDS))
+        price = BRANDS[brand] * GARMENTS[garment] * WORDS[word] * rng.lognormvariate(0, noise)
+        yield {
+            "id": f"{seed}-{number}",
+            "title": f"{word} {garment} no{seed}x{number}",
+            "brand": brand,
+            "country": "DE",
+            "currency": "EUR",
+            "price": round(price, 2),
+        } | fields
+
+
+@pytest.fixture
+def fitted(tmp_path):
+    def fit(offers, **options):
+        hangtag.fit_book(offers, out=tmp_path / "book", **options)
+
+        def price(title="cotton jeans", date=None, **fields):
+            product = {"title": title, "brand": "H&M", "country": "DE"} | fields
+            return next(hangtag.quote(product, book=tmp_path / "book", date=date)).price
+
+        return price
+
+    return fit
+
+
+def test_it_finds_brands_garments_and_words_despite_wild_prices(fitted):
+    offers = list(market(2000))
+    for offer in offers[::25]:
+        offer["price"] *= 100
+    price = fitted(offers)
+    assert price().amount == pytest.approx(30, rel=0.08)
+    assert price("Cashmere Coat", brand="maison").amount == pytest.approx(2400, rel=0.08)
+    assert price(brand="h & m") == price(brand="HM", country="Germany") == price()
+
+
+def test_intervals_hold_four_in_five_unseen_products(tmp_path):
+    report = hangtag.fit_book(market(3000), out=tmp_path / "book")
+    verdicts = [q.price.verdict for q in hangtag.quote(market(3000, 1), book=tmp_path / "book")]
+    assert verdicts.count("within") / 3000 == pytest.approx(0.8, abs=0.04)
+    assert verdicts.count("above") / 3000 == pytest.approx(0.1, abs=0.03)
+    errors = report.accuracy["all"].methods
+    assert 2 * errors["slots"].mae < errors["paper"].mae < errors["median"].mae
+    assert report.attributes["superclass"].moves_price
+
+
+def test_factors_multiply_to_the_amount_and_doubt_widens_the_interval(fitted):
+    price = fitted(market(1000))
+    known, abroad, unknown = price(), price(country="JP"), price(brand="Newcomer")
+    assert math.prod(msgspec.structs.astuple(known.factors)) == pytest.approx(known.amount, 0.01)
+    assert (known.basis, known.markets, known.years) == (
+        "subclass, brand, country",
+        "DE",
+        "undated",
+    )
+    assert known.high / known.low < abroad.high / abroad.low < unknown.high / unknown.low
+
+
+def test_a_thin_slot_leans_on_its_parent(fitted):
+    lone = {"title": "cotton skirt", "brand": "H&M", "country": "DE", "price": 3000}
+    assert fitted([*market(1000), lone])("cotton skirt").amount < 300
+
+
+def test_markdowns_count_only_if_asked_for(fitted):
+    sale = [o | {"original_price": o["price"], "price": o["price"] / 2} for o in market(600)]
+    assert fitted(sale)().amount == pytest.approx(30, rel=0.08)
+    assert fitted(sale, selling_prices=True)().amount == pytest.approx(15, rel=0.08)
+
+
+def test_a_trend_and_a_season_are_projected(fitted):
+    def drift(offer, month):
+        winter = 1.3 if "coat" in offer["title"] and month % 12 == 11 else 1
+        return offer["price"] * winter * (1.2 if offer["brand"] == "Maison" else 1) ** (month / 12)
+
+    price = fitted(
+        offer | {"price": drift(offer, month)}
+        for month in range(36)
+        for offer in market(250, month, 0.05, date=f"{2023 + month // 12}-{month % 12 + 1:02}-10")
+    )
+
+    def ratio(later, earlier, *title, **fields):
+        return (
+            price(*title, date=later, **fields).amount
+            / price(*title, date=earlier, **fields).amount
+        )
+
+    assert ratio("2027-06", "2025-06", brand="Maison") == pytest.approx(1.2**2, rel=0.04)
+    assert ratio("2027-06", "2025-06") == pytest.approx(1, rel=0.04)
+    assert ratio("2026-12", "2026-06", "cotton coat") == pytest.approx(1.3, rel=0.06)
+    assert ratio("2026-12", "2026-06") == pytest.approx(1, rel=0.06)
+
+
+def test_currencies_convert_at_the_rate_of_the_offers_date(fitted):
+    assert rate("USD", "2008-07-15", {}) == 1.599
+    assert rate("USD", "2008-07-13", {}) == rate("USD", "2008-07-11", {})  # a Sunday
+    price = fitted(market(600, currency="USD", date="2008-07-15"))
+    assert price().amount == pytest.approx(30 / 1.599, rel=0.08)
+    assert price(currency="USD").amount == pytest.approx(30, rel=0.08)
+
+
+@pytest.mark.parametrize("beside_euros", [True, False])
+def test_a_currency_without_a_rate_is_priced_in_itself(fitted, beside_euros):
+    dong = [
+        o | {"price": o["price"] * 30_000} for o in market(600, 1, country="VN", currency="VND")
+    ]
+    price = fitted([*dong, *market(600 * beside_euros)])
+    there = price(country="VN", currency="VND")
+    assert (there.currency, there.amount) == ("VND", pytest.approx(900_000, rel=0.08))
+    expected = ("EUR", 30) if beside_euros else ("VND", 900_000)
+    assert (price().currency, price().amount) == (expected[0], pytest.approx(expected[1], 0.08))
+    assert price(currency="AED", price=5).verdict is None
+    assert fitted(dong, rates={"vnd": 30_000})().amount == pytest.approx(30, rel=0.08)
+
+
+@given(st.lists(st.floats(0.01, 1e6), min_size=1, max_size=8), st.sampled_from(["slots", "paper"]))
+def test_any_tiny_table_gives_an_ordered_quote(tmp_path_factory, prices, method):
+    book = tmp_path_factory.mktemp("tiny") / "book"
+    hangtag.fit_book((o | {"price": p} for o, p in zip(market(8), prices, strict=False)), out=book)
+    for found in hangtag.quote(market(3), {"title": "???"}, book=book, method=method):
+        assert 0 <= found.price.low <= found.price.high < math.inf
+
+
+def test_offers_of_one_product_are_held_out_together():
+    folds = folds_of([n // 2 for n in range(300)], [(n + 1) // 2 + n // 6 for n in range(300)])
+    assert all(len(set(folds[start : start + 6])) == 1 for start in range(0, 300, 6))
+    assert len(set(folds)) == 5
+
+
+@given(st.lists(st.integers(1, 9), min_size=12, max_size=40).filter(lambda v: len(set(v)) > 1))
+def test_statistics_agree_with_scipy_and_numpy(values):
+    values, groups = np.array(values, float), np.arange(len(values)) % 3
+    tests = [
+        stats.mannwhitneyu(values[groups == g], values[groups != g], method="asymptotic")
+        for g in range(3)
+    ]
+    assert mann_whitney(groups, values) == pytest.approx([test.pvalue for test in tests])
+    assert quartiles(values) == pytest.approx(np.quantile(values, [0.25, 0.5, 0.75]))
+
+
+def test_the_starter_book_prices_no_brand_as_high_street():
+    titles = ("T-shirt", "Jeans", "Summer dress", "Coat")
+    plain, cheap, dear = (
+        np.array([q.price.amount for q in hangtag.quote({"title": t, "brand": b} for t in titles)])
+        for b in (None, "H&M", "Gucci")
+    )
+    assert all(0.7 * cheap < plain) and all(plain < 2 * cheap) and all(10 * plain < dear)
+
+
+def test_a_crawl_yields_its_own_book_and_is_repriced_by_it(engines, tmp_path):
+    out, book, table = tmp_path / "results", tmp_path / "book", tmp_path / "flat.csv"
+    command("run", EXAMPLES / "feed.csv", "--out", out)
+    command("results", out, "--out", table)
+    lines = command("results", out).stdout
+    for source, stdin in ((table, None), ("-", lines), (out, None)):
+        command("price", "fit", source, "--out", book, input=stdin)
+        # Fitted on what the shop asks, never on hangtag's own estimate.
+        assert PriceBook.load(book).paper["skirt"].mean * rate(
+            "USD", "2099-01-01", {}
+        ) == pytest.approx(2200)
+    repriced = json_lines("price", "quote", out, "--book", book, "--explain")
+    assert repriced == json_lines("price", "quote", "-", "--book", book, "--explain", input=lines)
+    for old, new in zip(map(json.loads, lines.splitlines()), repriced, strict=True):
+        assert new["garments"] == old["garments"]
+        if old["price"]:
+            assert new["versions"]["book"] == PriceBook.load(book).version
+            assert new["explanation"]["slots"][-1]["offers"] == 8
+
+
+@pytest.mark.parametrize(
+    ("arguments", "content", "message"),
+    [
+        (["fit", "-", "--out", "book"], "title,price\nTee,5\n", "--set currency"),
+        (["fit", "-", "--out", "book"], "title,cost\nTee,5\n", "--map price="),
+        (["fit", "-", "--out", "."], "", "is a folder"),
+        (["quote", "-", "--rate", "AED=0"], "title\nTee\n", "units to the euro"),
+        (["quote", "-", "--date", "soon"], "title\nTee\n", "not a date"),
+        (["quote", "-", "--book", EXAMPLES / "feed.csv"], "title\nTee\n", "not a price book"),
+    ],
+)
+def test_unusable_input_gets_one_line(tmp_path, arguments, content, message):
+    (line,) = command(
+        "price", *arguments, input=content, status=1, cwd=tmp_path
+    ).stderr.splitlines()
+    assert message in line
+
+
+def test_a_newer_book_is_refused():
+    with pytest.raises(hangtag.HangtagError, match="upgrade"):
+        PriceBook.decode(b'{"format": 2}', "book")
+
+
+def test_a_long_feed_is_quoted_alike_on_one_core_and_on_several(tmp_path):
+    (tmp_path / "long.jsonl").write_text("\n".join(map(json.dumps, market(23_456))))
+    (tmp_path / "bad.csv").write_text("nothing,useful")
+    alone, spread = (
+        command(
+            "price",
+            "quote",
+            "long.jsonl",
+            "bad.csv",
+            env={"HANGTAG_THREADS": n},
+            status=1,
+            cwd=tmp_path,
+        ).stdout
+        for n in ("1", "3")
+    )
+    assert alone.count("\n") == 23_456 and alone == spread

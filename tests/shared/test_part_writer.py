@@ -1,0 +1,40 @@
+import threading
+
+import pytest
+
+from hangtag.shared.storage.part_writer import MAX_BUFFERED, PartWriter
+
+
+def test_every_record_is_written_once_and_acknowledged_after():
+    written, acknowledged = [], []
+    writer = PartWriter(written.extend)
+
+    def add(start):
+        for number in range(start, 4 * MAX_BUFFERED, 4):
+            writer.add([number], lambda number=number: acknowledged.append(len(written)))
+
+    threads = [threading.Thread(target=add, args=[start]) for start in range(4)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, threads))
+    writer.close()
+    assert sorted(written) == list(range(4 * MAX_BUFFERED))
+    assert all(stored > position for position, stored in enumerate(acknowledged))
+
+
+@pytest.mark.parametrize("retries", [True, False])
+def test_a_failed_write_is_retried_or_raised(retries):
+    failures, written = [OSError("disk full")], []
+
+    def write(records):
+        if failures:
+            raise failures.pop()
+        written.extend(records)
+
+    writer = PartWriter(write, lambda _: retries)
+    writer.add(["record"], urgent=True)
+    if retries:
+        writer.close()
+    else:
+        with pytest.raises(OSError, match="disk full"):
+            writer.close()
+    assert written == ["record"] * retries

@@ -1,0 +1,1 @@
+"""Categories and brands from words."""

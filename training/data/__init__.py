@@ -1,0 +1,1 @@
+"""Datasets, and the training samples made of them."""

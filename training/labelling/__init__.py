@@ -1,0 +1,1 @@
+"""Model-labelled masks and classes for unlabelled photos."""

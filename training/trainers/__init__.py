@@ -1,0 +1,1 @@
+"""A trainer for each network, and the loop that they share."""

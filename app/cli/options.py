@@ -37,12 +37,14 @@ def feed_options(command: Command) -> Command:
         help="Where a field is: a column, or a path such as skus.*.price.",
     )
     @click.option("--base", metavar="URL|FOLDER", help="What image paths are relative to.")
+    @click.option("--cents", is_flag=True, help="Read a price of 2900 as 29.00.")
     @wraps(command)
     def with_reading(
         defaults: tuple[str, ...],
         dates: str | None,
         mapping: tuple[str, ...],
         base: str | None,
+        cents: bool,
         **others: Any,
     ) -> Any:
         from hangtag.producer.feeds.reader import Reading
@@ -51,6 +53,7 @@ def feed_options(command: Command) -> Command:
             defaults=pairs("--set", defaults),
             mapping=pairs("--map", mapping),
             base=base,
+            cents=cents,
             day_first=dates == "dmy" if dates else None,
         )
         return command(reading=reading, **others)

@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 ROWS_REPORTED = 20  # enough to see what is wrong, without flooding the terminal
 PRICES_REMEMBERED = 50_000  # a few MB, and more than most crawls have
 MAX_FIELD_CHARACTERS = 8192  # the longest URL that servers commonly take
+WHOLE = re.compile(r"\D*\d+(\.0)?\D*")  # a float column writes 2900 as 2900.0
 SURROGATE = re.compile("[\ud800-\udfff]")
 Opener = Callable[[], AbstractContextManager[io.BufferedReader]]
 
@@ -53,6 +54,7 @@ class Reading:
     mapping: Mapping[str, str] = field(default_factory=dict)
     base: str | None = None
     day_first: bool | None = None
+    cents: bool = False  # prices written as bare whole numbers are hundredths
     skipped: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
@@ -206,8 +208,10 @@ class Feed:
                 currency = self.value(line, "currency", read_currency, text, country)
         found = [currency]
         for name, text in zip(("price", "original_price"), texts[1:], strict=True):
+            in_cents = self.reading.cents and text and WHOLE.fullmatch(text)
             text = f"{float(text):.6f}" if isinstance(text, Number) else text
-            found.append(text and self.value(line, name, read_amount, text, currency, country))
+            amount = text and self.value(line, name, read_amount, text, currency, country)
+            found.append(amount / 100 if amount and in_cents else amount)
         return found
 
     def product(self, row: Mapping[str, Any], line: int) -> Product | str:

@@ -10,6 +10,7 @@ from hangtag.producer.feeds.reader import Feed, Reading
 from hangtag.producer.feeds.values import UnclearValue, read_amount, read_currency, read_date
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import Product
+from tests.support.helpers import json_lines
 
 CLEAN = (
     "id,image_url,title,brand,country,date,price,currency\n"
@@ -175,3 +176,9 @@ def test_unclear_prices(text):
 )
 def test_any_date_in_any_style(day, style):
     assert read_date(day.strftime(style), True) == day.isoformat()
+
+
+def test_whole_prices_are_cents_when_the_flag_says_so():
+    feed = 'image_url,price,original_price,currency\na.jpg,2900,3999,EUR\nb.jpg,"29,00",,EUR\n'
+    rows = json_lines("enqueue", "-", "--dry-run", "--cents", input=feed)
+    assert [(row["price"], row["original_price"]) for row in rows] == [(29, 39.99), (29, None)]

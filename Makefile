@@ -41,10 +41,11 @@ bench: .venv/with-test,train,bench .venv/img2dataset
 	$(UV) venv --quiet --no-project --python 3.12 $@
 	$(UV) pip install --quiet --python $@ img2dataset==1.47.0
 
-# detectron2 comes built only from conda-forge, for Python 3.13 at the latest.
+# detectron2 comes built only from conda-forge, for Python 3.13 at the latest, and imports
+# pkg_resources, which later setuptools lack.
 paper: | $(VENV)
 	test -d .venv/paper || micromamba create --yes --quiet --prefix $(CURDIR)/.venv/paper \
-		--channel conda-forge python=3.13 'detectron2=0.6=cpu*' pip
+		--channel conda-forge python=3.13 'detectron2=0.6=cpu*' 'setuptools<81' pip
 	$(BIN)/python -m tools.backport .venv/paper/source
 	.venv/paper/bin/pip install --quiet '.venv/paper/source[train]' pytest hypothesis
 	.venv/paper/bin/pytest tests/training/test_mask_rcnn.py

@@ -16,9 +16,9 @@ from hangtag.shared.storage.results import ResultStore, decode_record
 
 if TYPE_CHECKING:
     from hangtag.categories import Classified
-    from hangtag.prices import Quote
-    from hangtag.pricing.assessment import Assessment
+    from hangtag.pricing.fitting.assessment import Assessment
     from hangtag.pricing.pricer import Method
+    from hangtag.pricing.quotes import Quote
 
 Location = str | os.PathLike[str]
 
@@ -36,18 +36,28 @@ def stream(
     job: str = LOCAL_JOB,
     **settings: Any,
 ) -> Iterator[Record]:
-    """Yields a record for each offer, in order, in constant memory.
+    """Yields a record for each offer, in order, in bounded memory.
 
     An input is a feed, image, folder or URL, a dict of a product's fields, or an iterable of those.
     With `out` the records are also stored there, and those it already holds are not made again.
     `settings` are those of `hangtag run`, such as `masks=True`, `colors=3` or `book="book.json"`.
+    With no `book`, prices are learned from the inputs and from `out`. If an input is an iterator,
+    records come as it yields, and only `out` is learned from.
     Raises HangtagError for unusable input or settings; a bad product gets a `failed` record.
     """
+    lazy = any(isinstance(item, Iterator) for item in inputs)
+    return _records(inputs, lazy, job, Settings.load(results=out, **settings))
+
+
+def _records(
+    inputs: tuple[Input | Iterable[Input], ...], lazy: bool, job: str, settings: Settings
+) -> Iterator[Record]:
+    from hangtag.books import is_live
     from hangtag.local import LocalRun
 
-    loaded = Settings.load(results=out, **settings)
     check_exists(inputs)
-    return iter(LocalRun(read_inputs(flattened(inputs), Reading(), loaded), loaded, job))
+    products = read_inputs(flattened(inputs), Reading(), settings)
+    return iter(LocalRun(products, settings, job, lazy or any(map(is_live, inputs))))
 
 
 def run(
@@ -56,8 +66,8 @@ def run(
     job: str = LOCAL_JOB,
     **settings: Any,
 ) -> list[Record]:
-    """`stream`, run to the end."""
-    return list(stream(*inputs, out=out, job=job, **settings))
+    """`stream`, run to the end. Prices are also learned from iterators."""
+    return list(_records(inputs, False, job, Settings.load(results=out, **settings)))
 
 
 def results(
@@ -72,6 +82,7 @@ def fit_book(
     out: Location,
     selling_prices: bool = False,
     rates: Mapping[str, float] | None = None,
+    brands: Location | None = None,
 ) -> Assessment:
     """Writes a price book from offers or stored results, and says how it did on held-out ones."""
     from hangtag import prices
@@ -80,7 +91,11 @@ def fit_book(
     check_exists(inputs)
     reading = Reading(prices.FIT_NEEDS)
     book, assessment = prices.fit(
-        flattened(inputs), reading, selling_prices, read_rates(rates or {})
+        flattened(inputs),
+        reading,
+        selling_prices,
+        read_rates(rates or {}),
+        brands,
     )
     book.save(os.fspath(out))
     return assessment
@@ -93,15 +108,27 @@ def quote(
     date: str | None = None,
     explain: bool = False,
     rates: Mapping[str, float] | None = None,
+    results: Location | None = None,
+    brands: Location | None = None,
 ) -> Iterator[Quote | Record]:
-    """An `id` and a `price` for each product, with no photo fetched. Stored records come whole."""
+    """A price for each product, with no photo fetched. Stored records come whole.
+
+    With no `book`, prices are learned from the inputs and from the records stored at `results`.
+    """
     from hangtag import prices
+    from hangtag.books import is_live
 
     check_exists(inputs)
-    pricer = prices.load_pricer(book, method, rates or {})
+    settings, live = (
+        Settings.load(book=book, results=results, brands=brands),
+        any(map(is_live, inputs)),
+    )
     reading = Reading(prices.QUOTE_NEEDS)
-    listed = prices.read_listed(flattened(inputs), reading)
-    return map(prices.quoter(reading, pricer, date, explain), listed)
+    return map(
+        *prices.quoting(
+            flattened(inputs), live, reading, settings, method, rates or {}, date, explain
+        )
+    )
 
 
 def classify(

@@ -8,14 +8,16 @@ from contextlib import ExitStack, closing
 from itertools import chain
 from queue import Empty, SimpleQueue
 
+from msgspec.structs import replace
+
+from hangtag.books import choose_pricer
 from hangtag.engines.loading import load_engines
 from hangtag.pipeline.garments import VisionOutcome
 from hangtag.pipeline.photos import Downloader
 from hangtag.pipeline.pool import BATCH, VisionPool
 from hangtag.pipeline.record import DetectedProduct, RecordBuilder
-from hangtag.pricing.book import PriceBook
-from hangtag.pricing.pricer import Pricer
-from hangtag.shared.records import Product, Record, Versions
+from hangtag.pricing.quotes import repriced
+from hangtag.shared.records import Product, Record, Versions, timestamp
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.key_value import SqliteStore
 from hangtag.shared.storage.part_writer import PartWriter
@@ -30,12 +32,16 @@ POLL_SECONDS = 0.1  # how soon a failed write is noticed
 class LocalRun:
     """Iterating gives one record for each offer, in the order of the input."""
 
-    def __init__(self, products: Iterator[Product], settings: Settings, job: str) -> None:
-        self.products, self.settings, self.job = products, settings, check_job_name(job)
-        self.pricer = Pricer(PriceBook.load(settings.book))
+    def __init__(
+        self, products: Iterator[Product], settings: Settings, job: str, live: bool
+    ) -> None:
+        """`live` products are priced as they come, so the book cannot learn from them."""
+        self.settings, self.job = settings, check_job_name(job)
         self.downloader = Downloader(settings)
         self.store = ResultStore(settings.results, write=True) if settings.results else None
+        self.products, self.pricer = choose_pricer(products, live, settings)
         self.skipped: Counter[str] = Counter()
+        self.repriced = 0
 
         self.stopping = threading.Event()
         self.open_downloads = threading.Semaphore(max(OPEN_DOWNLOADS, BATCH * settings.threads))
@@ -95,10 +101,17 @@ class LocalRun:
                 self.ahead.release()
 
     def _still_holds(self, record: Record, product: Product) -> bool:
+        """But for its price, which needs no photo."""
+        models = replace(record.versions, book=self.versions.book)
         asked = (product, self.settings.options, self.versions)
-        return (
-            record.status != "failed" and (record.product, record.options, record.versions) == asked
-        )
+        return record.status != "failed" and (record.product, record.options, models) == asked
+
+    def _with_this_book(self, record: Record) -> Record:
+        if self.writer and record.versions != self.versions:
+            record = repriced(self.pricer, record, record.product)
+            self.writer.add([(record := replace(record, processed_at=timestamp()), None)])
+            self.repriced += 1
+        return record
 
     def _read(self, products: Iterator[Product]) -> None:
         position = 0
@@ -116,7 +129,7 @@ class LocalRun:
                         return
                     if stored and (old := stored.get(offer)) and self._still_holds(old, product):
                         self.skipped["already done"] += 1
-                        self.finished.put((position, old))
+                        self.finished.put((position, self._with_this_book(old)))
                     else:
                         self._download(position, product)
                     position += 1

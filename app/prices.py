@@ -3,38 +3,36 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from itertools import chain, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
-from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from hangtag.pricing.book import PriceBook
+from hangtag.books import choose_pricer, read_aliases
+from hangtag.pricing.book import PriceBook, starter_book
+from hangtag.pricing.evidence import inherited_widenings
 from hangtag.pricing.pricer import Method, Pricer
+from hangtag.pricing.quotes import Quote, quote_of, repriced
 from hangtag.pricing.rates import read_rates
 from hangtag.producer.feeds.inputs import FEED_SUFFIXES, Input, read_inputs
 from hangtag.producer.feeds.reader import Feed, Reading
 from hangtag.producer.feeds.values import UnclearValue, read_date
+from hangtag.shared.countries import currency_of
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.locations import scheme_of
-from hangtag.shared.records import Price, Product, Record, StoredProduct
+from hangtag.shared.records import Product, Record, StoredProduct
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.results import ResultStore, decode_record
 
 if TYPE_CHECKING:
-    from hangtag.pricing.assessment import Assessment
+    from hangtag.pricing.fitting.assessment import Assessment
 
 log = logging.getLogger(__name__)
 
 FIT_NEEDS = ("price", "original_price", "sale_price")
 QUOTE_NEEDS = ("title", "brand", "category")
-
-
-class Quote(Struct, frozen=True, omit_defaults=True):
-    id: str
-    price: Price
-    explanation: dict[str, Any] | None = None
 
 
 class ExplainedRecord(Record, frozen=True, kw_only=True):
@@ -60,65 +58,71 @@ def read_listed(inputs: Iterable[Input], reading: Reading) -> Iterator[Product |
             yield product.record if isinstance(product, StoredProduct) else product
 
 
-def with_defaults(product: Product, defaults: Mapping[str, str]) -> Product:
+def with_defaults(defaults: Mapping[str, str], offer: Product | Record) -> Product | Record:
     """`--set` for a stored record, which no feed reader has seen."""
-    if not defaults:
-        return product
-    given = Feed("--set", "", Reading(defaults=defaults)).product({"id": product.id}, 1)
+    if not (defaults and isinstance(offer, Record)):
+        return offer
+    given = Feed("--set", "", Reading(defaults=defaults)).product({"id": offer.id}, 1)
     assert isinstance(given, Product)
-    lacking = {name: getattr(given, name) for name in defaults if not getattr(product, name)}
-    return replace(product, **lacking)
+    lacking = {name: getattr(given, name) for name in defaults if not getattr(offer.product, name)}
+    renamed = {"price": "listed_price", "currency": "listed_currency"}
+    return replace(offer, **{renamed.get(name, name): value for name, value in lacking.items()})
 
 
 def fit(
-    inputs: Iterable[Input], reading: Reading, selling: bool, rates: Mapping[str, float]
+    inputs: Iterable[Input],
+    reading: Reading,
+    selling: bool,
+    rates: Mapping[str, float],
+    brands: str | os.PathLike[str] | None,
 ) -> tuple[PriceBook, Assessment]:
-    from hangtag.pricing.fit import Fitter
-    from hangtag.pricing.offers import gather
+    from hangtag.pricing.fitting.assessment import assessed_book
+    from hangtag.pricing.fitting.books import BookFit
+    from hangtag.pricing.fitting.offers import gather
 
+    aliases = read_aliases(Settings.load(brands=brands).brands)
     listed = (
-        (with_defaults(one.product, reading.defaults), one.garments)
-        if isinstance(one, Record)
-        else (one, [])
-        for one in read_listed(inputs, reading)
+        (one.product, one.garments) if isinstance(one, Record) else (one, [])
+        for one in map(partial(with_defaults, reading.defaults), read_listed(inputs, reading))
     )
-    return Fitter(gather(listed, selling), rates).fit()
+    return assessed_book(
+        BookFit(gather(listed, aliases, selling), rates), inherited_widenings(starter_book())
+    )
 
 
-def load_pricer(book: object, method: Method, rates: Mapping[str, str | float]) -> Pricer:
+def quoting(
+    inputs: Iterable[Input],
+    live: bool,
+    reading: Reading,
+    settings: Settings,
+    method: Method,
+    rates: Mapping[str, str | float],
+    date: str | None,
+    explain: bool,
+) -> tuple[Callable[[Product | Record], Quote | Record], Iterator[Product | Record]]:
+    """What gives a quote, and what to give it. A stored record comes back whole."""
     if method not in get_args(Method):
         raise HangtagError(f"the method is slots or paper, not {method!r}")
-    return Pricer(PriceBook.load(Settings.load(book=book).book), method, read_rates(rates))
+    try:
+        date = date and read_date(date, reading.day_first)
+    except UnclearValue as problem:
+        raise HangtagError(f"--date {date}: {problem}") from None
+    offers = map(partial(with_defaults, reading.defaults), read_listed(inputs, reading))
+    listed, pricer = choose_pricer(offers, live, settings, method, read_rates(rates))
+    if date and not (isinstance(pricer, Pricer) and "trend|" in pricer.book.weights):
+        log.warning("the book has no trend; `price fit` finds one in three months of offers")
 
-
-def quoter(
-    reading: Reading, pricer: Pricer, date: str | None, explain: bool
-) -> Callable[[Product | Record], Quote | Record]:
-    """A stored record comes back whole, with its new price."""
-    if date:
-        try:
-            date = read_date(date, reading.day_first)
-        except UnclearValue as problem:
-            raise HangtagError(f"--date {date}: {problem}") from None
-        if "trend|" not in pricer.book.weights:
-            log.warning("the book has no trend: its shops were not seen in three different months")
-
-    def quote(listed: Product | Record) -> Quote | Record:
-        if not isinstance(listed, Record):
-            product = replace(listed, date=date) if date else listed
-            return Quote(
-                product.id, pricer.quote(product), pricer.explain(product) if explain else None
-            )
-        if not listed.garments:
-            return listed
-        product = with_defaults(listed.product, reading.defaults)
-        product = replace(product, date=date or product.date)
-        versions = replace(listed.versions, book=pricer.version)
-        record = replace(listed, price=pricer.quote(product, listed.garments), versions=versions)
-        if explain:
-            return ExplainedRecord(
-                **asdict(record), explanation=pricer.explain(product, listed.garments)
-            )
+    def quote(offer: Product | Record) -> Quote | Record:
+        product = offer.product if isinstance(offer, Record) else offer
+        if date:  # its listed price stays in the currency that it was in
+            currency = product.currency or currency_of(product.country, product.date)
+            product = replace(product, date=date, currency=currency)
+        if not isinstance(offer, Record):
+            return quote_of(pricer, product, explain)
+        record = repriced(pricer, offer, product) if offer.garments else offer
+        if explain and record.price:
+            explanation = pricer.explain(product, offer.garments)
+            return ExplainedRecord(**asdict(record), explanation=explanation)
         return record
 
-    return quote
+    return quote, listed

@@ -24,7 +24,7 @@ from hangtag.pipeline.garments import VisionOptions, result_of
 from hangtag.pipeline.pool import BATCH
 from hangtag.pipeline.record import DetectedProduct, RecordBuilder, measured
 from hangtag.pipeline.titles import title_category
-from hangtag.pricing.book import PriceBook
+from hangtag.pricing.book import starter_book
 from hangtag.pricing.pricer import Pricer
 from hangtag.shared.images import WORKING_SIDE, decode
 from hangtag.shared.records import Options, Versions
@@ -90,7 +90,7 @@ def main(photos: str, count: int) -> None:
     cv2.setNumThreads(1)
     loaded = load_engines(Settings.load(threads=1, backend="cpu"))
     networks = {name: timed(f"{name}: network", one) for name, one in loaded.networks.items()}
-    engines, pricer = assemble(loaded.models, networks), Pricer(PriceBook.load(None))
+    engines, pricer = assemble(loaded.models, networks), Pricer(starter_book())
     versions, crops = Versions(segmenter="", classifier="", book=""), []
     build = RecordBuilder("job", Options(), versions, engines.classes, pricer)
     with Catalogue(photos) as shop, threadpool_limits(1):

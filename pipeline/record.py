@@ -12,7 +12,8 @@ from hangtag.pipeline.appearance.complexity import complexity
 from hangtag.pipeline.garments import Appearance, Detection, VisionOutcome
 from hangtag.pipeline.titles import reconcile
 from hangtag.pipeline.vision_cache import store_results
-from hangtag.pricing.pricer import Pricer
+from hangtag.pricing.market_book import AnyPricer
+from hangtag.pricing.quotes import garment_price, price_flags
 from hangtag.shared.errors import ProductError
 from hangtag.shared.records import (
     Alternative,
@@ -93,7 +94,7 @@ class RecordBuilder:
     options: Options
     versions: Versions
     classes: Classes
-    pricer: Pricer
+    pricer: AnyPricer
     cache: KeyValueStore | None = None
 
     def __call__(self, batch: Sequence[DetectedProduct]) -> list[Kept]:
@@ -118,7 +119,8 @@ class RecordBuilder:
             if not detections:
                 return record(status="no_garment", flags=flags)
             garments = [describe(one, self.classes, self.options) for one in detections]
-            price = self.pricer.quote(product, garments)
+            price = garment_price(self.pricer, product, title, garments)
+            flags += price_flags(product, price)
             return record(status="ok", garments=garments, price=price, flags=flags)
         except Exception as error:
             return self.record(detected._replace(outcome=ProductError.unexpected(error)))

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from hangtag.shared.countries import currency_of
 from hangtag.shared.records import Garment, Product
+from hangtag.text.brands import Brands, shop_key
 from hangtag.text.lexicon import category_in
 from hangtag.text.words import brand_key, known_words, title_words
 
@@ -21,35 +24,49 @@ class Item(Struct, frozen=True, gc=False):
     country: str
     currency: str
     date: str
+    shop: str = ""
     words: str = ""  # joined by spaces: a million lists of words would not fit in memory
     color: str = ""  # family
     rgb: bytes = b""
     complexity: float | None = None
 
+    @property
+    def cell(self) -> tuple[str, ...]:
+        """What products that differ only in title and appearance share."""
+        kind = self.superclass, self.subclass
+        return *kind, self.brand, self.country, self.currency, self.date, self.shop
 
-def item_of(product: Product, garments: Sequence[Garment] = ()) -> Item:
-    """The category comes from the photo if there is one, else from the title or shop category."""
-    words = title_words(product.title, product.brand)
-    color, rgb, complexity = "", b"", None
-    if garments:
-        garment = garments[0]
-        superclass, subclass, complexity = garment.superclass, garment.subclass, garment.complexity
-        if garment.colors:
-            color, rgb = garment.colors[0].family, bytes.fromhex(garment.colors[0].hex[1:])
+    def with_photo(self, garments: Sequence[Garment]) -> Item:
+        """With the category and appearance of the garment for sale, if there is one."""
+        if not garments:
+            return self
+        first, color = garments[0], next(iter(garments[0].colors), None)
+        return replace(
+            self,
+            superclass=first.superclass,
+            subclass=first.subclass,
+            color=color.family if color else "",
+            rgb=bytes.fromhex(color.hex[1:]) if color else b"",
+            complexity=first.complexity,
+        )
+
+
+def item_of(product: Product, brands: Brands | None, classify: bool = True) -> Item:
+    """From the text alone. A book of format 1 has no `brands`, and takes them as written."""
+    if brands is None:
+        brand, words = brand_key(product.brand), title_words(product.title, product.brand)
     else:
-        found = category_in(words, product.category)
-        superclass, subclass = found.superclass or UNKNOWN, found.subclass or ""
+        brand, words = brands.find(product.brand, product.title, product.shop)
+    found = category_in(words, product.category) if classify else None
     if product.gender:
         words = known_words(product.gender) + words
     return Item(
-        superclass,
-        subclass,
-        brand_key(product.brand),
+        (found and found.superclass) or UNKNOWN,
+        (found and found.subclass) or "",
+        brand,
         (product.country or "").replace("|", " "),
-        product.currency or "",
+        product.currency or currency_of(product.country, product.date) or "",
         product.date or "",
+        shop_key(product.shop),
         " ".join(words[:MAX_WORDS]),
-        color,
-        rgb,
-        complexity,
     )

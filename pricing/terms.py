@@ -1,7 +1,6 @@
 """The terms of a price: each a kind and its values, joined by "|". Their log weights add up."""
 
 from collections.abc import Collection
-from functools import lru_cache
 from itertools import pairwise
 
 from hangtag.pricing.item import Item
@@ -10,16 +9,16 @@ MAX_YEARS_PROJECTED = 5  # a straight line says nothing further out
 
 
 def market_terms(item: Item) -> list[str]:
-    return [f"country|{item.country}"] if item.country else []
+    return [f"country|{item.country}"] * bool(item.country) + [f"currency|{item.currency}"]
+
+
+def unbranded_terms(item: Item) -> list[str]:
+    return ["base", f"superclass|{item.superclass}", f"shop|{item.shop}"]
 
 
 def slots_of(item: Item) -> tuple[str, ...]:
     """Each narrower slot corrects the wider ones before it, so a thin one changes little."""
-    return _slot_terms(item.superclass, item.subclass, item.brand, item.country)
-
-
-@lru_cache(maxsize=65536)
-def _slot_terms(superclass: str, subclass: str, brand: str, country: str) -> tuple[str, ...]:
+    superclass, subclass, brand, country = item.superclass, item.subclass, item.brand, item.country
     terms = ["base", f"superclass|{superclass}"]
     if subclass:
         terms.append(f"subclass|{subclass}")
@@ -27,6 +26,8 @@ def _slot_terms(superclass: str, subclass: str, brand: str, country: str) -> tup
         terms += [f"brand|{brand}", f"brand superclass|{brand}|{superclass}"]
         if subclass:
             terms.append(f"brand subclass|{brand}|{subclass}")
+        if item.shop:
+            terms.append(f"brand shop|{brand}|{item.shop}")
     if country:
         terms.append(f"country superclass|{country}|{superclass}")
         if brand:
@@ -49,6 +50,16 @@ def slot_names(item: Item) -> list[str]:
         "all offers|",
     ]
     return list(dict.fromkeys(filter(None, ladder)))
+
+
+def evidence_slots(item: Item) -> tuple[str, ...]:
+    """Further slots, which say whether a book has seen anything near the product."""
+    return (
+        f"brand, country|{item.brand}|{item.country}",
+        f"shop, country|{item.shop}|{item.country}",
+        f"shop, brand|{item.shop}|{item.brand}",
+        f"currency|{item.currency}",
+    )
 
 
 def appearance_terms(item: Item) -> list[str]:

@@ -134,6 +134,7 @@ class Enqueuer:
             book,
             job=self.job,
             spec=msgspec.json.encode(self.spec).decode(),
+            choices=str(self.spec.choices),
             has_book=bool(self.book),
             keep=milliseconds(self.settings.keep_hours * 3600),
             max_queued=self.settings.max_queued if bounded else 2**50,

@@ -1,5 +1,6 @@
 """Countries as feeds spell them, and what they imply about money."""
 
+from datetime import date
 from functools import cache, lru_cache
 from unicodedata import normalize
 
@@ -42,8 +43,10 @@ def country_code(text: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def currency_of(country: str | None) -> str | None:
-    currencies = get_territory_currencies(country) if country else []
+def currency_of(country: str | None, day: str | None = None) -> str | None:
+    """On that day, or today. While two are legal tender, the newer."""
+    when = date.fromisoformat(day) if day else None
+    currencies = get_territory_currencies(country, when) if country else []
     return currencies[-1] if currencies else None
 
 

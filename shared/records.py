@@ -10,10 +10,15 @@ from msgspec import UNSET, Struct, UnsetType
 SCHEMA = 1
 Status = Literal["ok", "no_garment", "failed"]
 Verdict = Literal["below", "within", "above"]
+Evidence = Literal["strong", "weak", "none"]
 
 
 def digest(*values: object) -> str:
     return hashlib.blake2b(msgspec.json.encode(values), digest_size=12).hexdigest()
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 class Listing(Struct, frozen=True, kw_only=True):
@@ -128,6 +133,9 @@ class Price(Struct, frozen=True, kw_only=True):
     years: str
     factors: Factors
     verdict: Verdict | None
+    # Records stored by 0.2 and earlier have neither.
+    evidence: Evidence | None = None
+    reason: str | None = None
 
     def __str__(self) -> str:
         amount = f"{self.amount:,.{2 if self.amount < 1000 else 0}f}"
@@ -159,7 +167,7 @@ class Record(Listing, frozen=True, kw_only=True):
             **product.listing_fields(),
             listed_price=product.price,
             listed_currency=product.currency,
-            processed_at=datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+            processed_at=timestamp(),
             **outcome,
         )
 

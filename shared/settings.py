@@ -26,6 +26,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     results: str | None = None
     book: str | None = None
+    brands: str | None = None
     models: str | None = None
     masks: bool = False
     attributes: bool = False

@@ -15,7 +15,7 @@ from hangtag.shared import metrics
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.ledger.client import Batch, Route
 from hangtag.shared.ledger.key_value import cache_store_in
-from hangtag.shared.records import Record, Status, Versions
+from hangtag.shared.records import Product, Record, Status, Versions
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.part_writer import PartWriter
 from hangtag.shared.storage.results import Kept, ResultStore
@@ -27,6 +27,8 @@ from hangtag.workers.messages import classes_of, decode_message
 log = logging.getLogger(__name__)
 
 STORE_RETRY_SECONDS = 2  # boto3 has already tried three times in quick succession
+# Its quote reads the rates and word lists that the first product would otherwise wait for.
+WARM_UP = Product(id="", image_url="", title="tee", date="2026-01-01", currency="BRL", country="BR")
 
 
 class CpuStage:
@@ -40,7 +42,7 @@ class CpuStage:
         self.store = ResultStore(settings.results, write=True)
         self.cache = cache_store_in(leases.ledger, settings)
         self.books = Books(settings, leases.ledger)
-        self.books.own.warm_up()
+        self.books.own.quote(WARM_UP)
         self.writer = PartWriter(self._write, self._retry)
 
     def take_batch(self) -> None:

@@ -2,16 +2,20 @@
 
 import sys
 from pathlib import PurePath
+from typing import Any, ClassVar
 
 from rich import progress
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from hangtag.export import flat_quote
+from hangtag.pricing.quotes import IMPLAUSIBLE_FLAG, Quote
 from hangtag.shared.records import Record
 
-WIDTHS = {"Product": 16, "Garment": 20, "Colours": 19, "Complexity": 10, "Price (80% range)": 24}
 UNPIPED_WIDTH = 118  # every column fits, and so does the line in a CI log
+VERDICTS = {"below": "unusually low", "within": "usual", "above": "unusually high"}
+WIDEST = 140  # wider rows are hard to follow across
 
 
 def printable(text: str) -> str:
@@ -19,16 +23,23 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-class RecordTable:
+class StreamingTable:
     """Columns have fixed widths, so that rows line up though each is printed as it comes."""
 
-    def __init__(self) -> None:
-        self.console = Console(width=None if sys.stdout.isatty() else UNPIPED_WIDTH)
-        spare = min(self.console.width, 140) - sum(WIDTHS.values()) - 2 * (len(WIDTHS) - 1)
-        self.widths = list(WIDTHS.values())
-        for column, share in enumerate((0.55, 0.15, 0.3)):
-            self.widths[column] = max(8, self.widths[column] + int(spare * share // 1))
+    # By heading, its usual width and its share of what the terminal has over or under those.
+    columns: ClassVar[dict[str, tuple[int, float]]]
+
+    def __init__(self, file: Any = None) -> None:
+        on_terminal = not file and sys.stdout.isatty()
+        self.console = Console(file=file, width=None if on_terminal else UNPIPED_WIDTH)
+        spare = min(self.console.width, WIDEST) + 2 - sum(w + 2 for w, _ in self.columns.values())
+        self.widths = [max(8, w + int(spare * share // 1)) for w, share in self.columns.values()]
         self.rows = 0
+
+    def start_row(self) -> None:
+        if not self.rows:
+            self.print_row(*(Text(name, "bold") for name in self.columns))
+        self.rows += 1
 
     def print_row(self, *cells: Text) -> None:
         grid = Table.grid(padding=(0, 2))
@@ -38,10 +49,52 @@ class RecordTable:
         grid.add_row(*cells)
         self.console.print(grid)
 
+
+class QuoteTable(StreamingTable):
+    columns: ClassVar = {
+        "Product": (16, 0.7),
+        "Brand": (10, 0.3),
+        "Listed": (10, 0),
+        "Price (80% range)": (30, 0),
+        "Gap": (8, 0),
+        "Evidence": (8, 0),
+        "For its brand and kind": (22, 0),
+    }
+
+    def __init__(self, with_reasons: bool, file: Any = None) -> None:
+        super().__init__(file)
+        self.with_reasons = with_reasons
+
+    def add(self, quote: Quote | Record) -> None:
+        self.start_row()
+        row = flat_quote(quote)
+        cells = (
+            quote.title or quote.id,
+            quote.brand,
+            quote.listed_price and f"{quote.listed_price:,.2f}",
+            quote.price,
+            None if row["gap_percent"] is None else f"{row['gap_percent']:+,.0f}%",
+            row["price_evidence"],
+            "implausible"
+            if IMPLAUSIBLE_FLAG in quote.flags
+            else VERDICTS.get(row["price_verdict"]),
+        )
+        self.print_row(*(Text(printable(str(cell or ""))) for cell in cells))
+        if self.with_reasons and row["price_reason"]:
+            self.console.print(Text(f"  {printable(row['price_reason'])}", "dim"))
+
+
+class RecordTable(StreamingTable):
+    columns: ClassVar = {
+        "Product": (16, 0.55),
+        "Garment": (20, 0.15),
+        "Colours": (19, 0.3),
+        "Complexity": (10, 0),
+        "Price (80% range)": (24, 0),
+    }
+
     def add(self, record: Record) -> None:
-        if not self.rows:
-            self.print_row(*(Text(name, "bold") for name in WIDTHS))
-        self.rows += 1
+        self.start_row()
         file_name = PurePath(record.image_url.partition("?")[0]).name
         name = Text(printable(record.title or file_name or record.id))
         if record.error:
@@ -62,7 +115,7 @@ class RecordTable:
                 Text(f"{garment.subclass} {garment.confidence:.0%}{others}"),
                 Text(", ").join(crops),
                 Text(f"{garment.complexity:.2f}"),
-                Text(str(record.price) if record.price else ""),
+                Text(str(record.price or "not a garment by its title")),
             )
 
 

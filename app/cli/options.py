@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Any
 
 import click
@@ -80,7 +81,15 @@ def record_options(command: Command) -> Command:
 
 
 book_option = click.option(
-    "--book", metavar="BOOK", help="A price book.  [default: the starter book]"
+    "--book",
+    metavar="BOOK",
+    help='A price book, or "starter".  [default: learned from your market]',
+)
+brands_option = click.option(
+    "--brands", metavar="FILE", help="A table of other names for brands: alias, brand."
+)
+stored_option = click.option(
+    "--results", metavar="LOCATION", help="Also learn prices from the records stored there."
 )
 models_option = click.option(
     "--models",
@@ -96,4 +105,7 @@ previews_option = click.option(
     "--previews",
     metavar="N|all",
     help="Keep thumbnails of the first N for `report`.  [default: 1000]",
+)
+out_option = click.option(
+    "--out", "-o", type=Path, metavar="FILE", help="Write here, not to standard output."
 )

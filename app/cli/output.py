@@ -5,12 +5,35 @@ import logging
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
 
 from hangtag.shared.errors import HangtagError
+from hangtag.shared.storage.files import atomic_write
 
 log = logging.getLogger(__name__)
+
+
+FORMATS = ("jsonl", "csv", "parquet")
+
+
+def format_for(kind: str | None, out: Path | None) -> str:
+    suffix = out.suffix[1:].lower() if out else ""
+    kind = kind or (suffix if suffix in FORMATS else "jsonl")
+    if kind == "parquet" and not out and sys.stdout.isatty():
+        raise HangtagError("Parquet is not text; add --out FILE")
+    return kind
+
+
+def writing(out: Path | None) -> AbstractContextManager[BinaryIO]:
+    """A device or pipe such as /dev/stdout must be written to, not replaced."""
+    if out is None:
+        return nullcontext(sys.stdout.buffer)
+    special = out.is_symlink() or (out.exists() and not out.is_file())
+    return open(out, "wb") if special else atomic_write(out)
 
 
 def counted(counts: Counter[str]) -> str:
@@ -26,9 +49,11 @@ def log_skipped(skipped: Counter[str]) -> None:
         log.info("skipped: %s", counted(skipped))
 
 
-def print_lines(values: Iterable[object], at_once: bool, nothing: str) -> None:
+def print_lines(
+    values: Iterable[object], at_once: bool, nothing: str, file: BinaryIO | None = None
+) -> None:
     """As JSON Lines. `at_once` is for input that streams; `nothing` is the error for no values."""
-    out, encode, printed = sys.stdout.buffer, msgspec.json.Encoder().encode, False
+    out, encode, printed = file or sys.stdout.buffer, msgspec.json.Encoder().encode, False
     for value in values:
         if not printed:
             gc.freeze()  # what is loaded by now stays, and need not be searched for cycles

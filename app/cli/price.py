@@ -1,16 +1,37 @@
 """`hangtag price fit` and `price quote`."""
 
+import codecs
 import logging
+import sys
 from collections import Counter
+from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from hangtag.cli.options import book_option, feed_options, pairs
-from hangtag.cli.output import log_skipped, print_lines, print_table, skipped_text
+from hangtag.cli.options import (
+    book_option,
+    brands_option,
+    feed_options,
+    out_option,
+    pairs,
+    stored_option,
+)
+from hangtag.cli.output import (
+    FORMATS,
+    format_for,
+    log_skipped,
+    print_lines,
+    print_table,
+    skipped_text,
+    writing,
+)
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.settings import Settings
 
 if TYPE_CHECKING:
-    from hangtag.pricing.assessment import Assessment
+    from hangtag.pricing.fitting.assessment import Assessment
     from hangtag.pricing.pricer import Method
     from hangtag.producer.feeds.reader import Reading
 
@@ -53,12 +74,14 @@ def print_assessment(found: Assessment) -> None:
 @click.option("--selling-prices", is_flag=True, help="Fit on prices after markdowns.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @rate_option
+@brands_option
 @feed_options
 def fit(
     inputs: tuple[str, ...],
     out: str,
     selling_prices: bool,
     as_json: bool,
+    brands: str | None,
     rates: tuple[str, ...],
     reading: Reading,
 ) -> None:
@@ -71,7 +94,9 @@ def fit(
     check_exists(inputs)
     check_writable(out)
     reading.needs = prices.FIT_NEEDS
-    book, found = prices.fit(inputs, reading, selling_prices, read_rates(pairs("--rate", rates)))
+    book, found = prices.fit(
+        inputs, reading, selling_prices, read_rates(pairs("--rate", rates)), brands
+    )
     book.save(out)
     if as_json:
         print_lines([found], at_once=False, nothing="")
@@ -92,29 +117,56 @@ def fit(
 @click.option("--method", type=click.Choice(["slots", "paper"]), default="slots", show_default=True)
 @click.option("--date", metavar="YYYY-MM", help="Price as in this month.")
 @click.option("--explain", is_flag=True, help="Add the slots and words behind each price.")
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["table", *FORMATS]),
+    help="[default: as the file's name says; else a table on a terminal, and jsonl in a pipe]",
+)
+@out_option
+@stored_option
 @rate_option
+@brands_option
 @feed_options
 def quote(
     inputs: tuple[str, ...],
-    book: str | None,
     method: Method,
     date: str | None,
     explain: bool,
+    kind: str | None,
+    out: Path | None,
     rates: tuple[str, ...],
     reading: Reading,
+    **flags: str | None,
 ) -> None:
     """Print a price for each row of FEED, or stored results with new prices."""
     from hangtag import prices
+    from hangtag.books import is_live
     from hangtag.cli.parallel import on_all_cores
+    from hangtag.export import export_quotes
     from hangtag.producer.feeds.inputs import check_exists
 
     check_exists(inputs)
-    reading.needs = prices.QUOTE_NEEDS
-    pricer = prices.load_pricer(book, method, pairs("--rate", rates))
-    quote_one, listed = (
-        prices.quoter(reading, pricer, date, explain),
-        prices.read_listed(inputs, reading),
+    if out and out.exists() and any(Path(n).is_file() and out.samefile(n) for n in inputs):
+        raise HangtagError(f"{out} is an input; name another file for --out")
+    kind = format_for(kind or ("table" if sys.stdout.isatty() and not out else None), out)
+    reading.needs, live = prices.QUOTE_NEEDS, any(map(is_live, inputs))
+    quote_one, listed = prices.quoting(
+        inputs, live, reading, Settings.load(**flags), method, pairs("--rate", rates), date, explain
     )
-    found = map(quote_one, listed) if "-" in inputs else on_all_cores(quote_one, listed)
-    print_lines(found, at_once="-" in inputs, nothing="the input holds no products")
+    if (first := next(listed, None)) is None:
+        raise HangtagError("the input holds no products")
+    listed = chain([first], listed)
+    with writing(out) as file:
+        if kind == "jsonl":
+            found = map(quote_one, listed) if live else on_all_cores(quote_one, listed)
+            print_lines(found, live, "", file)
+        elif kind == "table":
+            from hangtag.cli.display import QuoteTable
+
+            table = QuoteTable(explain, codecs.getwriter("utf-8")(file) if out else None)
+            for offer in listed:
+                table.add(quote_one(offer))
+        else:
+            export_quotes(map(quote_one, listed), kind, file, for_spreadsheet=bool(out))
     log_skipped(reading.skipped)

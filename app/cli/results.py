@@ -1,26 +1,23 @@
 """`hangtag results` and `report`."""
 
 import logging
-import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from hangtag.cli.options import Command
+from hangtag.cli.options import Command, out_option
+from hangtag.cli.output import FORMATS, format_for, writing
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import Settings
-from hangtag.shared.storage.files import atomic_write
 
 if TYPE_CHECKING:
     from hangtag.shared.storage.results import ResultStore
 
 log = logging.getLogger(__name__)
 
-FORMATS = ("jsonl", "csv", "parquet")
 STATUSES = click.Choice(["ok", "no_garment", "failed"])
 
 
@@ -49,12 +46,6 @@ def selected(location: str | None, **choices: Any) -> tuple[ResultStore, Iterato
     return store, chain([first], lines)
 
 
-def writing(out: Path) -> AbstractContextManager[BinaryIO]:
-    """A device or pipe such as /dev/stdout must be written to, not replaced."""
-    special = out.is_symlink() or (out.exists() and not out.is_file())
-    return open(out, "wb") if special else atomic_write(out)
-
-
 @click.command()
 @selection
 @click.option(
@@ -63,21 +54,15 @@ def writing(out: Path) -> AbstractContextManager[BinaryIO]:
     type=click.Choice(FORMATS),
     help="[default: as the file's name says, else jsonl]",
 )
-@click.option("--out", "-o", type=Path, metavar="FILE", help="Write here, not to standard output.")
+@out_option
 def results(kind: str | None, out: Path | None, **choices: Any) -> None:
     """Print the newest record of each offer stored in LOCATION."""
     from hangtag.export import export
 
-    suffix = out.suffix[1:].lower() if out else ""
-    kind = kind or (suffix if suffix in FORMATS else "jsonl")
-    if kind == "parquet" and not out and sys.stdout.isatty():
-        raise HangtagError("Parquet is not text; add --out FILE")
+    kind = format_for(kind, out)
     _, lines = selected(**choices)
-    if out is None:
-        export(lines, kind, sys.stdout.buffer, for_spreadsheet=False)
-    else:
-        with writing(out) as file:
-            export(lines, kind, file, for_spreadsheet=True)
+    with writing(out) as file:
+        export(lines, kind, file, for_spreadsheet=bool(out))
 
 
 @click.command()

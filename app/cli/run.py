@@ -12,6 +12,7 @@ import click
 from hangtag.cli.options import (
     backend_option,
     book_option,
+    brands_option,
     feed_options,
     models_option,
     previews_option,
@@ -43,6 +44,7 @@ MAX_SHOWN = 20  # each is a file in the current folder
 )
 @record_options
 @book_option
+@brands_option
 @previews_option
 @models_option
 @backend_option
@@ -69,13 +71,15 @@ def run(
     settings = Settings.load(**flags)
     check_exists(inputs)
 
+    from hangtag.books import is_live
     from hangtag.cli.display import RecordTable, progress_bar
     from hangtag.local import LocalRun
 
     preview = kind is None and settings.results
     kind = kind or ("table" if sys.stdout.isatty() else None if settings.results else "jsonl")
     table = RecordTable() if kind == "table" else None
-    local = LocalRun(read_inputs(inputs, reading, settings), settings, job)
+    products = read_inputs(inputs, reading, settings)
+    local = LocalRun(products, settings, job, live=any(map(is_live, inputs)))
     bar = progress_bar(table.console if table else None)
     task = bar.add_task("", total=None if bar.disable else estimate_count(inputs))
     statuses: Counter[str] = Counter()
@@ -102,12 +106,13 @@ def run(
             bar.stop()
         if statuses:
             log.info(
-                "%s in %.1f s on %s%s%s%s",
+                "%s in %.1f s on %s%s%s%s%s",
                 counted(statuses),
                 time.monotonic() - started,
                 local.backend,
                 f"; failures: {counted(causes)}" if causes else "",
                 skipped_text(local.skipped + reading.skipped),
+                f"; {local.repriced:,} of those done were priced anew" if local.repriced else "",
                 f"; stored in {settings.results}" if settings.results else "",
             )
     if shown:

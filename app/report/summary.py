@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from hangtag.pricing.quotes import IMPLAUSIBLE_FLAG
 from hangtag.shared.records import Preview, Record
 from hangtag.text.words import brand_key
 
@@ -81,7 +82,7 @@ def summarise(
             plain.append(card_of(record))
         if record.error:
             counts["failures"][record.error.code] += 1
-        if record.flags:
+        if set(record.flags) - {IMPLAUSIBLE_FLAG}:
             counts["flags"]["any"] += 1
             if len(flagged) < FLAGGED_LISTED:
                 flagged.append(card_of(record))

@@ -15,7 +15,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from hangtag.shared.errors import HangtagError
-from hangtag.shared.records import Options, Status
+from hangtag.shared.records import Options, Status, digest
 
 Stage = Literal["gpu", "cpu"]
 STAGES: tuple[Stage, ...] = ("gpu", "cpu")
@@ -46,6 +46,12 @@ class Outage:
 class JobSpec(Struct, frozen=True):
     options: Options
     book: str | None = None  # the version of the job's own book
+    book_is_default: bool = False  # nobody named it
+
+    @property
+    def choices(self) -> int:
+        """Producers must agree on these to share a job. The first one's default book stays."""
+        return int(digest(self.options, None if self.book_is_default else self.book)[:10], 16)
 
 
 class Route(Struct, frozen=True):
@@ -169,6 +175,10 @@ class Ledger:
     def tick(self, stage: Stage, lease_seconds: float, held: Sequence[Batch] = ()) -> None:
         tokens = {batch.id: batch.token for batch in held}
         self.run("tick", stage=stage, lease=milliseconds(lease_seconds), held=tokens)
+
+    def has_job(self, job: str) -> bool:
+        with self.reaching() as client:
+            return bool(client.exists(key("job", job)))
 
     def book(self, job: str) -> bytes | None:
         with self.reaching() as client:

@@ -99,7 +99,7 @@ end
 
 local function refusal(state)
   if call('HEXISTS', state, 'cancelled') == 1 then return 'cancelled' end
-  if call('HGET', state, 'spec') ~= args.spec then return 'other_options' end
+  if call('HGET', state, 'choices') ~= args.choices then return 'other_options' end
 end
 
 local function add()
@@ -109,7 +109,7 @@ local function add()
       call('DEL', state)
       return {'book_needed', 0}
     end
-    call('HSET', state, 'created', now, 'keep', args.keep)
+    call('HSET', state, 'created', now, 'keep', args.keep, 'choices', args.choices)
     call('SET', state .. ':book', ARGV[2])
     for _, name in ipairs(call('ZRANGE', key('jobs'), 0, 99)) do
       if call('EXISTS', key('job', name)) == 0 then call('ZREM', key('jobs'), name) end

@@ -111,14 +111,22 @@ class ResultStore:
             while group := list(islice(keys, PARTS_AT_ONCE)):
                 yield from zip(group, pool.map(self.blobs.get, group), strict=True)
 
-    def newest(self, job: str | None = None, by_job: bool = False) -> Newest:
-        newest = Newest(by_job)
+    def records(
+        self, job: str | None = None, quiet: bool = False
+    ) -> Iterator[tuple[Record, bytes]]:
+        """Every one, with its line. Unless `quiet`, a damaged line is reported."""
         for key, content in self.parts(job):
             for number, line in enumerate(content.splitlines(), 1):
                 try:
                     schema = msgspec.json.decode(line, type=_Schema).schema
                     check_format(schema, SCHEMA, f"{key} has records of schema")
-                    newest.add(decode_record(line), line)
+                    yield decode_record(line), line
                 except ValueError as error:
-                    log.warning("%s line %d is damaged and skipped: %s", key, number, error)
+                    if not quiet:
+                        log.warning("%s line %d is damaged and skipped: %s", key, number, error)
+
+    def newest(self, job: str | None = None, by_job: bool = False) -> Newest:
+        newest = Newest(by_job)
+        for record, line in self.records(job):
+            newest.add(record, line)
         return newest

@@ -20,9 +20,9 @@ def stored(engines, tmp_path_factory):
         rows = [
             row | {"image_url": str(EXAMPLES / row["image_url"])} for row in csv.DictReader(file)
         ]
-    odd = {"id": "odd", "title": f"Evening gown {HOSTILE}", "brand": HOSTILE, "price": "9000"}
+    odd = {"id": "odd", "title": f"Evening gown {HOSTILE}", "brand": HOSTILE, "price": "300"}
     odd["image_url"] = rows[3]["image_url"]  # a hoodie; the T-shirt could pass for a dress
-    rows += [rows[0] | odd, rows[0] | {"id": "cheap", "price": "0.5"}, {"image_url": "gone.jpg"}]
+    rows += [rows[0] | odd, rows[0] | {"id": "cheap", "price": "2"}, {"image_url": "gone.jpg"}]
     feed = "\n".join(map(json.dumps, rows))
     hangtag("run", "-", "--out", folder / "results", "--previews", 9, input=feed)
     return folder / "results"
@@ -57,6 +57,7 @@ def test_the_page_shows_filters_and_sorts(page):
     page.select_option("#order", "Most overpriced")
     assert titles()[0].startswith("Evening gown")
     page.select_option("#superclass", "bottom")
+    assert "Acne Studios jeans" in page.inner_text("article .reason")
     assert titles() == ["Straight-leg jeans"]
     page.fill("#search", "hoodie")
     assert titles() == []

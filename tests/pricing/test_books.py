@@ -2,7 +2,6 @@
 
 import json
 import math
-import random
 
 import msgspec
 import numpy as np
@@ -12,32 +11,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import hangtag
-from hangtag.pricing.assessment import mann_whitney
 from hangtag.pricing.book import PriceBook
-from hangtag.pricing.offers import folds_of
+from hangtag.pricing.fitting.assessment import mann_whitney
+from hangtag.pricing.fitting.products import products_of
 from hangtag.pricing.rates import rate
-from hangtag.pricing.summary import quartiles
+from hangtag.pricing.slots import quartiles
 from tests.support.helpers import EXAMPLES, json_lines
 from tests.support.helpers import hangtag as command
-
-BRANDS = {"H&M": 1, "Maison": 10} | {f"Label {n}": 1.5 + n / 4 for n in range(10)}
-GARMENTS = {"T-shirt": 10, "jeans": 30, "coat": 80}
-WORDS = {"cotton": 1, "linen": 1.2, "cashmere": 3}
-
-
-def market(count, seed=0, noise=0.15, **fields):
-    rng = random.Random(seed)
-    for number in range(count):
-        brand, garment, word = (rng.choice(list(table)) for table in (BRANDS, GARMENTS, WORDS))
-        price = BRANDS[brand] * GARMENTS[garment] * WORDS[word] * rng.lognormvariate(0, noise)
-        yield {
-            "id": f"{seed}-{number}",
-            "title": f"{word} {garment} no{seed}x{number}",
-            "brand": brand,
-            "country": "DE",
-            "currency": "EUR",
-            "price": round(price, 2),
-        } | fields
+from tests.support.market import market
 
 
 @pytest.fixture
@@ -150,10 +131,49 @@ def test_any_tiny_table_gives_an_ordered_quote(tmp_path_factory, prices, method)
         assert 0 <= found.price.low <= found.price.high < math.inf
 
 
-def test_offers_of_one_product_are_held_out_together():
-    folds = folds_of([n // 2 for n in range(300)], [(n + 1) // 2 + n // 6 for n in range(300)])
-    assert all(len(set(folds[start : start + 6])) == 1 for start in range(0, 300, 6))
-    assert len(set(folds)) == 5
+def test_offers_that_a_chain_of_keys_links_are_one_product():
+    keys = [(1 + n // 2, 1000 + (n + 1) // 2 + n // 6, 0) for n in range(300)]
+    products = products_of(np.array(keys, np.uint64))
+    assert products.tolist() == [1 + n // 6 * 3 for n in range(300)]
+
+
+def test_a_market_does_not_move_with_the_euro(fitted):
+    shirts = {"title": "cotton shirt", "country": "US", "currency": "USD", "price": 1000}
+    price = fitted(shirts | {"id": n, "brand": "H&M", "date": "2022-09-01"} for n in range(200))
+    then, now = (price(**shirts, date=day) for day in ("2022-09-01", "2025-07-01"))
+    assert (then.amount, now.amount, now.verdict) == (
+        pytest.approx(1000, 1e-3),
+        then.amount,
+        "within",
+    )
+    assert now.high / now.low > 1.1 * then.high / then.low
+
+
+@pytest.mark.parametrize(("day", "currency"), [("2025-06-01", "BGN"), ("2026-06-01", "EUR")])
+def test_a_product_with_no_currency_is_quoted_in_its_countrys_on_its_date(day, currency):
+    product = {"title": "T-shirt", "brand": "Nike", "country": "BG", "date": day, "price": 40}
+    (quote,) = hangtag.quote(product, book="starter")
+    assert quote.price.currency == currency and quote.gap_percent is not None
+
+
+def test_the_starter_book_says_how_little_it_knows():
+    def price(title="T-shirt", **fields):
+        product = {"title": title, "country": "US", "price": 900} | fields
+        return next(hangtag.quote(product, book="starter")).price
+
+    known, abroad = price(brand="Gucci"), price(brand="Gucci", country="BR")
+    unknown, card = price(brand="Maison Inconnue"), price("Gift card", brand="Shein Two")
+    assert [one.evidence for one in (known, abroad, unknown, card)] == [
+        "strong",
+        "weak",
+        "none",
+        "none",
+    ]
+    assert known.verdict and not (abroad.verdict or unknown.verdict or card.verdict)
+    assert known.high / known.low < abroad.high / abroad.low < unknown.high / unknown.low
+    assert "Maison Inconnue" in unknown.reason and "guess" in unknown.reason
+    indian = [price(brand="Levi's", country="IN", date=day) for day in ("2012-01-01", "2026-01-01")]
+    assert indian[0].amount == indian[1].amount and indian[1].evidence == "weak"
 
 
 @given(st.lists(st.integers(1, 9), min_size=12, max_size=40).filter(lambda v: len(set(v)) > 1))
@@ -164,13 +184,18 @@ def test_statistics_agree_with_scipy_and_numpy(values):
         for g in range(3)
     ]
     assert mann_whitney(groups, values) == pytest.approx([test.pvalue for test in tests])
-    assert quartiles(values) == pytest.approx(np.quantile(values, [0.25, 0.5, 0.75]))
+    assert quartiles(values.tolist()) == pytest.approx(np.quantile(values, [0.25, 0.5, 0.75]))
 
 
 def test_the_starter_book_prices_no_brand_as_high_street():
     titles = ("T-shirt", "Jeans", "Summer dress", "Coat")
     plain, cheap, dear = (
-        np.array([q.price.amount for q in hangtag.quote({"title": t, "brand": b} for t in titles)])
+        np.array(
+            [
+                q.price.amount
+                for q in hangtag.quote({"title": t, "brand": b, "country": "US"} for t in titles)
+            ]
+        )
         for b in (None, "H&M", "Gucci")
     )
     assert all(0.7 * cheap < plain) and all(plain < 2 * cheap) and all(10 * plain < dear)
@@ -204,6 +229,11 @@ def test_a_crawl_yields_its_own_book_and_is_repriced_by_it(engines, tmp_path):
         (["fit", "-", "--out", "."], "", "is a folder"),
         (["quote", "-", "--rate", "AED=0"], "title\nTee\n", "units to the euro"),
         (["quote", "-", "--date", "soon"], "title\nTee\n", "not a date"),
+        (
+            ["quote", "-", "--brands", EXAMPLES / "feed.csv", "--book", "starter"],
+            "title\nTee\n",
+            "an alias",
+        ),
         (["quote", "-", "--book", EXAMPLES / "feed.csv"], "title\nTee\n", "not a price book"),
     ],
 )
@@ -216,7 +246,7 @@ def test_unusable_input_gets_one_line(tmp_path, arguments, content, message):
 
 def test_a_newer_book_is_refused():
     with pytest.raises(hangtag.HangtagError, match="upgrade"):
-        PriceBook.decode(b'{"format": 2}', "book")
+        PriceBook.decode(b'{"format": 3}', "book")
 
 
 def test_a_long_feed_is_quoted_alike_on_one_core_and_on_several(tmp_path):

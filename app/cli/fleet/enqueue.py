@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hangtag.cli.fleet.jobs import follow
-from hangtag.cli.options import feed_options, previews_option, record_options
+from hangtag.cli.options import (
+    brands_option,
+    feed_options,
+    previews_option,
+    record_options,
+    stored_option,
+)
 from hangtag.cli.output import log_skipped, print_lines, skipped_text
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import digest
@@ -40,7 +46,9 @@ def default_job(inputs: tuple[str, ...], *choices: object) -> str:
 @click.option("--wait", is_flag=True, help="Show progress until every product has a record.")
 @click.option("--dry-run", is_flag=True, help="Print the products as understood; needs no Redis.")
 @record_options
-@click.option("--book", metavar="BOOK", help="This job's price book.  [default: the workers']")
+@click.option("--book", metavar="BOOK", help="This job's price book.  [default: your market]")
+@brands_option
+@stored_option
 @previews_option
 @feed_options
 def enqueue(
@@ -66,10 +74,12 @@ def enqueue(
         log_skipped(reading.skipped)
         return
 
+    from hangtag.books import is_live
     from hangtag.client import open_job
 
     job = job or default_job(inputs, settings.options, book, repr(reading))
-    enqueuer, interrupted = open_job(job, book, settings), False
+    enqueuer, products = open_job(job, book, settings, products, any(map(is_live, inputs)))
+    interrupted = False
     print(job, flush=True)
     try:
         for product in products:

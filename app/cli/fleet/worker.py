@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hangtag.cli.options import backend_option, book_option, models_option
+from hangtag.cli.options import backend_option, models_option
 from hangtag.shared.settings import Settings
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @click.option("--threads", metavar="N", help="gpu: cores to use.  [default: all]")
 @click.option("--files-root", metavar="FOLDER", help="gpu: allow photos from files under this.")
 @click.option("--out", "results", metavar="LOCATION", help="cpu: where records are stored.")
-@book_option
+@click.option("--book", metavar="BOOK", help="cpu: a price book for jobs that name none.")
 @models_option
 @backend_option
 def worker(stage: Stage, **flags: Any) -> None:

@@ -1,12 +1,14 @@
 """How well a book prices products that it was not fitted on, and what moves prices."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 from msgspec import Struct
 from scipy import special, stats
 
+from hangtag.pricing.book import Calibration, PriceBook
+from hangtag.pricing.fitting.books import BookFit
 from hangtag.pricing.item import UNKNOWN, Item
 from hangtag.pricing.paper import fit_paper, model_for
 from hangtag.shared.taxonomy import OTHER
@@ -112,3 +114,27 @@ def influences(items: Sequence[Item], prices: np.ndarray) -> dict[str, Influence
             hits = int((mann_whitney(groups[known], prices[known])[large] < SIGNIFICANCE).sum())
             found[name] = Influence(int(large.sum()), hits, 2 * hits > int(large.sum()))
     return found
+
+
+def assessed_book(
+    fit: BookFit, widenings: dict[str, Calibration], unbranded_like: Collection[str] = ()
+) -> tuple[PriceBook, Assessment]:
+    items, prices, tested = fit.offers.items, np.exp(fit.logs), fit.held_out.tested
+    tests = [test for used in fit.fitter.used.T if (test := tested & ~used).any()]
+    guesses = {"slots": np.exp(fit.logs - fit.held_out.errors)} | rival_guesses(
+        items, prices, tests
+    )
+    book = fit.book(widenings, fit.paper_models(guesses["paper"]), unbranded_like)
+
+    currency, *others = {item.currency for item in items}
+    units = np.ones(len(prices)) if others else fit.offers.prices / prices
+    guesses = {method: guess * units for method, guess in guesses.items()}
+    return book, Assessment(
+        version=book.version,
+        offers=len(items),
+        skipped=fit.offers.skipped,
+        currency=book.currency if others else currency,
+        unrated=sorted({*fit.converted.unrated, book.currency} - {"EUR"}),
+        accuracy=accuracy_by_superclass(items, prices * units, guesses, tested),
+        attributes=influences(items, prices),
+    )

@@ -1,0 +1,166 @@
+"""Chooses the price book: the one that is named, or else one fitted on the user's own market."""
+
+import logging
+import os
+import pickle
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import batched
+from typing import IO
+
+from msgspec.structs import replace
+
+from hangtag.pricing.book import STARTER_NAME, PriceBook, starter_book
+from hangtag.pricing.listings import Listings
+from hangtag.pricing.market_book import AnyPricer, MarketPricer
+from hangtag.pricing.pricer import Method, Pricer
+from hangtag.producer.feeds.cells import text_of
+from hangtag.producer.feeds.columns import simplified
+from hangtag.producer.feeds.containers import rows_of
+from hangtag.producer.feeds.rows import Header
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.locations import scheme_of
+from hangtag.shared.records import Product, Record
+from hangtag.shared.settings import Settings
+from hangtag.shared.storage.results import ResultStore
+from hangtag.text.brands import Brands
+
+log = logging.getLogger(__name__)
+
+SPOOLED_AT_ONCE = 1000  # so that pickling costs little for each product
+ALIAS_COLUMNS = ("alias", "brand")
+
+
+def read_aliases(path: str | None) -> Brands:
+    """A table with the columns `alias` and `brand`, in any of the feeds' formats."""
+    if not path:
+        return Brands()
+    header = Header(
+        lambda cells: 2 * (set(ALIAS_COLUMNS) <= set(map(simplified, cells))), ["alias"]
+    )
+    aliases = {}
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
+            for line, row in rows_of(file, header):
+                cells = {} if isinstance(row, str) else {simplified(k): v for k, v in row.items()}
+                alias, brand = (text_of(cells.get(name)) for name in ALIAS_COLUMNS)
+                if not (alias and brand):
+                    raise HangtagError(f"line {line} lacks one")
+                aliases[alias] = brand
+    except OSError as error:
+        raise HangtagError(f"{path}: {error.strerror}") from None
+    except HangtagError as error:
+        problem = str(error).partition(";")[0]
+        raise HangtagError(f"{path} needs an alias and a brand on each row: {problem}") from None
+    return Brands.with_aliases(aliases)
+
+
+def load_book(location: str, aliases: str | None) -> PriceBook:
+    book = starter_book() if location == STARTER_NAME else PriceBook.load(location)
+    if not aliases:
+        return book
+    if book.brands is None:
+        raise HangtagError(f"{location} is too old for --brands; fit it again")
+    return replace(book, brands=book.brands | read_aliases(aliases))
+
+
+def is_live(item: object) -> bool:
+    """Standard input or a pipe, whose end cannot be waited for."""
+    if not isinstance(item, str | os.PathLike):
+        return False
+    name = os.fspath(item)
+    return name == "-" or (
+        os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name))
+    )
+
+
+def spooled[T: Product | Record](offers: Iterable[T], listings: Listings) -> Iterator[T]:
+    """Reads them all into `listings` now, and gives them again from a temporary file.
+
+    What went wrong with the input is raised where it was met, after the offers before it.
+    """
+    problem = None
+
+    def until_problem() -> Iterator[T]:
+        nonlocal problem
+        try:
+            for offer in offers:
+                listings.add(offer)
+                yield offer
+        except Exception as error:
+            problem = error
+
+    def replay(file: IO[bytes], batches: int) -> Iterator[T]:
+        with file:
+            file.seek(0)
+            for _ in range(batches):
+                yield from pickle.load(file)
+        if problem:
+            raise problem
+
+    file, batches = tempfile.TemporaryFile(), 0  # noqa: SIM115
+    for batch in batched(until_problem(), SPOOLED_AT_ONCE, strict=False):
+        pickle.dump(batch, file)
+        batches += 1
+    return replay(file, batches)
+
+
+def add_stored(listings: Listings, location: str | None) -> bool:
+    """Whether the location has records. A producer need not have access to it."""
+    found = False
+    if location and (scheme_of(location) or os.path.exists(os.path.expanduser(location))):
+        try:
+            for record, _ in ResultStore(location).records(quiet=True):
+                listings.add(record)
+                found = True
+        except HangtagError as error:
+            log.warning("stored prices are not learned from: %s", error)
+    return found
+
+
+def default_pricer(
+    listings: Listings, settings: Settings, rates: Mapping[str, float], sources: list[str]
+) -> AnyPricer:
+    """Says in one line what it learned from. `sources` are those of the `listings` so far."""
+    if add_stored(listings, settings.results):
+        sources = [*sources, str(settings.results)]
+    skipped = ""
+    if listings.has_prices:
+        from hangtag.pricing.fitting.market import fit_market  # SciPy is slow to import
+        from hangtag.pricing.fitting.offers import NO_PRICE
+
+        prior = Pricer(starter_book(), rates=rates)
+        book, products, causes = fit_market(listings.sorted(), prior, read_aliases(settings.brands))
+        left_out = [f"{n:,} with {cause}" for cause, n in causes.items() if cause != NO_PRICE]
+        skipped = f"; left out: {', '.join(left_out)}" * bool(left_out)
+        if book:
+            log.info(
+                "prices: learned from %s in %s, on top of the starter book%s",
+                f"{products:,} product{'s' * (products > 1)}"
+                + f" (a sample of one in {listings.one_in})" * (listings.one_in > 1),
+                " and ".join(sources),
+                skipped,
+            )
+            return MarketPricer(book, prior)
+    why = "no listed prices to learn from" if sources else "streamed input is not learned from"
+    log.info("prices: from the starter book alone: %s%s", why, skipped)
+    return Pricer(load_book(STARTER_NAME, settings.brands), rates=rates)
+
+
+def choose_pricer[T: Product | Record](
+    offers: Iterator[T],
+    live: bool,
+    settings: Settings,
+    method: Method = "slots",
+    rates: Mapping[str, float] = {},
+) -> tuple[Iterator[T], AnyPricer]:
+    """The offers again, and what is to price them. `live` ones are not read ahead."""
+    if settings.book or method == "paper":
+        book = load_book(settings.book or STARTER_NAME, settings.brands)
+        return offers, Pricer(book, method, rates)
+    listings = Listings()
+    if not live:
+        offers = spooled(offers, listings)
+        if not listings.newest:  # the caller is about to say why
+            return offers, Pricer(starter_book())
+    return offers, default_pricer(listings, settings, rates, [] if live else ["the input"])

@@ -1,0 +1,1 @@
+"""Fits price books to offers."""

@@ -1,0 +1,155 @@
+"""The default book: corrections to the starter book, fitted on the user's own listed prices.
+
+It holds one fit without each fold of products, and one on all of them. A product that it was fitted
+on is priced by the fit without its fold, so its own prices never feed its estimate.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, lru_cache, partial
+from typing import Any, cast
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from hangtag.pricing.book import Calibration, PriceBook
+from hangtag.pricing.identity import product_keys
+from hangtag.pricing.item import UNKNOWN, Item, item_of
+from hangtag.pricing.pricer import CACHED, Pricer
+from hangtag.pricing.slots import SlotIndex
+from hangtag.pricing.terms import evidence_slots
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.records import Garment, Price, Product, digest
+from hangtag.shared.storage.formats import check_format
+from hangtag.shared.taxonomy import OTHER
+from hangtag.text.brands import Brands
+
+FORMAT = 1
+# With fewer, a shop says less of a brand than the starter book does from another country or decade.
+TELLING_SHOP_OFFERS = 50
+
+
+class Lookup[T](Mapping[str, T]):
+    """A table whose values are worked out as they are asked for."""
+
+    def __init__(self, names: Mapping[str, object], get: Callable[..., T | None]) -> None:
+        self.names, self.get = names, get  # type: ignore[assignment, method-assign]
+
+    def __getitem__(self, name: str) -> T:
+        if (value := self.get(name)) is None:
+            raise KeyError(name)
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name in self.names if name in self)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+class Columns(Struct, frozen=True, dict=True):
+    terms: list[str]
+    values: list[bytes]  # for each fit, a float16 for each term
+
+    @cached_property
+    def rows(self) -> dict[str, int]:
+        return {term: row for row, term in enumerate(self.terms)}
+
+    def table(self, fit: int) -> Lookup[float]:
+        row_of, values = self.rows.get, memoryview(self.values[fit]).cast("e")  # type: ignore[call-overload]
+
+        def get(term: str, default: float | None = None) -> float | None:
+            return default if (row := row_of(term)) is None else values[row]
+
+        return Lookup(self.rows, get)
+
+
+class MarketBook(Struct, frozen=True, kw_only=True, dict=True):
+    format: int = FORMAT
+    prior: str  # the starter book's version
+    prior_words: float
+    common: PriceBook  # what is the same in every fit
+    unrated: list[str]
+    tables: dict[str, Columns]  # by the field of a PriceBook that they fill
+    calibrations: list[dict[str, Calibration]]
+    slots: SlotIndex
+    keys: bytes  # those of its products, as sorted uint64
+    folds: bytes  # one for each key
+
+    @classmethod
+    def decode(cls, content: bytes) -> MarketBook:
+        book = msgspec.msgpack.decode(content, type=cls)
+        check_format(book.format, FORMAT, "the job has a book of format")
+        vars(book)["content"] = content
+        return book
+
+    @cached_property
+    def content(self) -> bytes:
+        return msgspec.msgpack.encode(self)
+
+    @cached_property
+    def version(self) -> str:
+        return digest(self.content)[:12]
+
+    def folds_of(self, product: Product, item: Item) -> set[int]:
+        keys = memoryview(self.keys).cast("Q")
+        places = ((bisect_left(keys, key), key) for key in product_keys(product, item) if key)
+        return {self.folds[at] for at, key in places if at < len(keys) and keys[at] == key}
+
+    def fit(self, number: int) -> PriceBook:
+        slots = Lookup(
+            self.slots.members, lru_cache(CACHED)(partial(self.slots.slot, without=number))
+        )
+        # A currency with no rate is only known from its prices.
+        lost = [name for name in self.unrated if f"currency|{name}" not in slots]
+        return replace(
+            self.common,
+            **{name: columns.table(number) for name, columns in self.tables.items()},
+            calibrations=self.calibrations[number],
+            slots=slots,
+            units={name: units for name, units in self.common.units.items() if name not in lost},
+        )
+
+
+class MarketPricer:
+    def __init__(self, book: MarketBook, prior: Pricer) -> None:
+        if book.prior != prior.version:
+            raise HangtagError("the job was enqueued by a hangtag with another starter book")
+        self.book, self.prior, self.version = book, prior, book.version
+        self.brands = cast(Brands, prior.book.brands) | cast(Brands, book.common.brands)
+        self.fit = cache(self._fit)
+
+    def _fit(self, number: int) -> Pricer:
+        book = self.book.fit(number)
+        return Pricer(book, "slots", self.prior.own_rates, self.prior, self.book.prior_words)
+
+    def _choose(self, product: Product, garments: Sequence[Garment]) -> tuple[Pricer, Item]:
+        item = item_of(product, self.brands)
+        pictured = item.with_photo(garments)
+        folds = self.book.folds_of(product, item) or {len(self.book.calibrations) - 1}
+        if len(folds) > 1:  # it joins two products, and no fit is without both
+            return self.prior, pictured
+        pricer = self.fit(folds.pop())
+        slots = pricer.book.slots
+        if f"brand|{item.brand}" not in slots:
+            ours, priors = (one.baseline(item.cell) for one in (pricer, self.prior))
+            shop = slots.get(evidence_slots(ours.item)[1])
+            by_shop = shop and shop.offers >= TELLING_SHOP_OFFERS and not priors.support.near
+            if (priors.support.brand_offers and not by_shop) or "all offers|" not in slots:
+                return self.prior, pictured
+        # It was fitted on categories from text, and its intervals hold for those.
+        if item.superclass in (UNKNOWN, OTHER) and f"superclass|{pictured.superclass}" in slots:
+            return pricer, pictured
+        return pricer, item
+
+    def quote(self, product: Product, garments: Sequence[Garment] = ()) -> Price:
+        pricer, item = self._choose(product, garments)
+        return pricer.price(product, item)
+
+    def explain(self, product: Product, garments: Sequence[Garment] = ()) -> dict[str, Any]:
+        pricer, item = self._choose(product, garments)
+        return pricer.explanation(product, item)
+
+
+type AnyPricer = Pricer | MarketPricer

@@ -1,0 +1,91 @@
+"""What a book says about the offers in each slot: how many, their quartiles, where and when."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+from itertools import chain
+
+from msgspec import Struct
+
+from hangtag.pricing.item import Item
+from hangtag.pricing.terms import evidence_slots, slot_names
+
+MIN_QUARTILE_OFFERS = 5  # those of fewer would give single offers away
+MARKETS_NAMED = 4  # more would not fit in a table's cell
+
+
+class Slot(Struct, frozen=True, array_like=True):
+    offers: int
+    quartiles: tuple[float, ...]  # in the book's currency; empty for a slot of under five
+    markets: str
+    years: str
+    first: str = ""  # YYYY-MM; empty if no offer has a date
+    last: str = ""
+
+
+def markets_text(countries: Iterable[str]) -> str:
+    named = sorted(filter(None, countries))
+    return f"{len(named)} countries" if len(named) > MARKETS_NAMED else ", ".join(named)
+
+
+def years_text(years: Collection[str]) -> str:
+    known = sorted(filter(None, years))
+    span = "-".join(dict.fromkeys(known[:1] + known[-1:]))
+    return ", ".join(filter(None, [span, "undated" * ("" in years)]))
+
+
+def quartiles(prices: Iterable[float]) -> tuple[float, ...]:
+    if len(ordered := sorted(prices)) < MIN_QUARTILE_OFFERS:
+        return ()
+    places = (divmod(n * (len(ordered) - 1), 4) for n in (1, 2, 3))
+    return tuple(round(ordered[i] + (ordered[i + 1] - ordered[i]) * r / 4, 2) for i, r in places)
+
+
+class Cell(Struct, array_like=True, gc=False):
+    """The offers that are in all the same slots."""
+
+    fields: tuple[str, ...]  # as Item.cell, with the month for the date
+    prices: list[float]
+    folds: list[int]
+
+
+class SlotIndex(Struct, dict=True):
+    """Sums a slot up on demand, with or without the offers of one fold."""
+
+    cells: list[Cell]
+
+    @classmethod
+    def of(cls, items: Sequence[Item], prices: list[float], folds: list[int]) -> SlotIndex:
+        cells: dict[tuple[str, ...], Cell] = {}
+        for item, price, fold in zip(items, prices, folds, strict=True):
+            fields = (*item.cell[:5], item.date[:7], item.shop)
+            cell = cells.get(fields) or cells.setdefault(fields, Cell(fields, [], []))
+            cell.prices.append(price)
+            cell.folds.append(fold)
+        return cls(list(cells.values()))
+
+    @cached_property
+    def members(self) -> dict[str, list[Cell]]:
+        members = defaultdict(list)
+        for cell in self.cells:
+            item = Item(*cell.fields)  # type: ignore[arg-type]
+            for name in chain(slot_names(item), evidence_slots(item)):
+                members[name].append(cell)
+        return dict(members)
+
+    def slot(self, name: str, without: int | None = None) -> Slot | None:
+        prices, countries, months = [], set(), set()
+        for cell in self.members.get(name, ()):
+            kept = cell.prices
+            if without in cell.folds:
+                kept = [p for p, fold in zip(kept, cell.folds, strict=True) if fold != without]
+            if kept:
+                prices += kept
+                countries.add(cell.fields[3])
+                months.add(cell.fields[5])
+        if not prices:
+            return None
+        years, first = years_text({m[:4] for m in months}), min(filter(None, months), default="")
+        return Slot(
+            len(prices), quartiles(prices), markets_text(countries), years, first, max(months)
+        )

@@ -29,6 +29,16 @@ def paper_cpu_seconds(photos: list[bytes]) -> float:
     return (time.process_time() - started) / len(photos)
 
 
+def priced(rows: list[dict[str, str | None]]) -> list[dict[str, str | None]]:
+    """Each as a product of its own, so that all of them are learned from."""
+    return [
+        row
+        | {"title": f"no{n} {row['title']}"}
+        | {"brand": f"Brand {n % 50}", "country": "DE", "price": str(10 + n % 50 + n % 7)}
+        for n, row in enumerate(rows)
+    ]
+
+
 @click.command()
 @photos_option
 @click.option("--count", default=2000, show_default=True)
@@ -43,6 +53,8 @@ def main(photos: str, count: int, large: int) -> None:
             ("photos alone", shop.rows(count), []),
             ("with titles", titled, []),
             ("the next day", titled, []),
+            ("priced, starter book", priced(shop.rows(count, titles=True)), ["--book", "starter"]),
+            ("priced, default book", priced(shop.rows(count, titles=True)), []),
             ("titles, --shortcut broad", shop.rows(count, titles=True), BROAD),
             *[(f"the same, {large:,}", shop.rows(large, titles=True), BROAD)] * bool(large),
         ]

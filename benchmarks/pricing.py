@@ -1,5 +1,6 @@
 """`price fit`, `price quote` and `classify` on a large made-up table."""
 
+import sys
 import tempfile
 from pathlib import Path
 
@@ -15,7 +16,8 @@ def measure(count: int) -> None:
         for name, arguments in {
             "price fit": ["price", "fit", offers, "--out", book],
             "price quote": ["price", "quote", feed, "--book", book],
-            "quote, starter": ["price", "quote", feed],
+            "quote, starter": ["price", "quote", feed, "--book", "starter"],
+            "quote, default": ["price", "quote", feed],
             "classify": ["classify", feed],
         }.items():
             cost = cost_of(HANGTAG, *arguments)
@@ -24,6 +26,10 @@ def measure(count: int) -> None:
                 f"{count / cost.seconds:9,.0f} products/s {cost.peak_megabytes:6.0f} MB",
                 flush=True,
             )
+        # Quotes are made as they are asked for, and none is.
+        code = f"import hangtag; hangtag.quote({str(feed)!r})"
+        cost = cost_of(sys.executable, "-c", code, env={"OPENBLAS_NUM_THREADS": "1"})
+        print(f"{count:9,} reading and learning {cost.seconds:.1f} s, {cost.peak_megabytes:.0f} MB")
         print(f"the book has {book.stat().st_size / 1e6:.0f} MB")
 
 

@@ -66,9 +66,10 @@ def product_keys(product: Product, item: Item) -> ProductKeys:
     """Titles leave the shop out: other shops' prices for one are mostly the same list price."""
     title = title_without_variant(product, item) if product.title else []
     name = [word for word in title if word not in COLORS]
+    title_key = hashed("title", item.brand, *title) if title else 0
     return ProductKeys(
         hashed("id", item.shop, product.id),
         hashed("url", _VARIANT_QUERY.sub("", product.url)) if product.url else 0,
-        hashed("title", item.brand, *title) if title else 0,
-        hashed("name", item.brand, *name) if name else 0,
+        title_key,
+        hashed("title", item.brand, *name) if name and name != title else title_key,
     )

@@ -74,18 +74,18 @@ def slot_clause(name: str, slot: Slot, brand: str, units: float, currency: str) 
 
 
 @lru_cache(maxsize=65536)
-def is_telling(words: str) -> bool:
+def is_telling(word: str) -> bool:
     """A number says nothing to a reader, and the garment's own name is in the sentence already."""
-    return (
-        len(words) > 2 and not words.isdigit() and not lexicon().category(words.split()).superclass
-    )
+    return len(word) > 2 and not word.isdigit() and not lexicon().category([word]).superclass
 
 
 def word_clause(effects: Mapping[str, float]) -> str:
     """Such as "; 'cashmere' adds 60%"."""
-    word = max(filter(is_telling, effects), key=lambda word: abs(effects[word]), default="")
-    if abs(effect := effects.get(word, 0)) < NOTABLE_EFFECT:
+    notable = [word for word, effect in effects.items() if abs(effect) >= NOTABLE_EFFECT]
+    notable.sort(key=lambda word: -abs(effects[word]))
+    if not (word := next((one for one in notable if all(map(is_telling, one.split()))), None)):
         return ""
+    effect = effects[word]
     return f"; '{word}' {'adds' if effect > 0 else 'takes off'} {abs(math.expm1(effect)):.0%}"
 
 

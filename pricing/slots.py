@@ -77,7 +77,7 @@ class SlotIndex(Struct, dict=True):
         prices, countries, months = [], set(), set()
         for cell in self.members.get(name, ()):
             kept = cell.prices
-            if without in cell.folds:
+            if without is not None and without in cell.folds:
                 kept = [p for p, fold in zip(kept, cell.folds, strict=True) if fold != without]
             if kept:
                 prices += kept

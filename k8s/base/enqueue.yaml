@@ -33,8 +33,8 @@ spec:
                   valueFrom:
                     fieldRef: {fieldPath: "metadata.labels['batch.kubernetes.io/job-name']"}
               resources:
-                requests: {cpu: 500m, memory: 192Mi}
-                limits: {memory: 1Gi}
+                requests: {cpu: 500m, memory: 512Mi}
+                limits: {memory: 1536Mi}
               securityContext:
                 allowPrivilegeEscalation: false
                 readOnlyRootFilesystem: true

@@ -71,7 +71,7 @@ class HeldOut:
         typical = np.abs(errors) @ used / np.maximum(used.sum(axis=0), 1)
         sizes = np.log(np.abs(errors)[:, None] + 0.5 * typical + 1e-3)
         penalties = design.penalties(defaultdict(lambda: SPREAD_PENALTY, base=1e-3))
-        spread = ridge(design.matrix, sizes, used, penalties)
+        spread = ridge(design, sizes, used, penalties)
         scaled = errors[:, None] / np.exp(design.matrix @ spread)
         has_words = np.arange(len(cases)) >= len(rows)
         return Weights(design.terms, spread), [

@@ -148,13 +148,17 @@ class Fitter:
         middle = self.middle(self.target)
         known = np.vstack([np.ones((plain_terms, len(middle)), bool), self.known_words])
         penalties = np.where(known, self.worded.penalties(self.by_kind) * self.stiffness, NEVER)
-        joint = robust_ridge(self.worded, self.target - middle, self.trust, penalties)
-        joint *= known
+        target = self.target - middle
+        # The slots alone cost little to fit, and the words start from there.
+        joint = np.zeros(known.shape, np.float32)
+        joint[:slots] = alone = robust_ridge(self.slots, target, self.trust, penalties[:slots])
+        joint = robust_ridge(self.worded, target, self.trust, penalties, joint) * known
         # Without a title the slots have more to explain. Trends and appearance stay as they are.
         plain = joint[:plain_terms].copy()
-        plain[:slots] = 0
-        left = self.target - middle - self.plain.matrix @ plain
-        plain[:slots] = robust_ridge(self.slots, left, self.trust, penalties[:slots], 2)
+        if plain_terms > slots:
+            left = target - self.plain.matrix[:, slots:] @ plain[slots:]
+            alone = robust_ridge(self.slots, left, self.trust, penalties[:slots])
+        plain[:slots] = alone
         joint[:plain_terms] -= plain
         plain[self.plain.terms.index("base")] += middle
         return plain, joint

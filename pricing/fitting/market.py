@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from hangtag.pricing.evidence import inherited_widenings
-from hangtag.pricing.fitting.books import market_fields, rare_word_limit
+from hangtag.pricing.fitting.books import market_fields
 from hangtag.pricing.fitting.calibration import HeldOut
 from hangtag.pricing.fitting.currencies import convert
 from hangtag.pricing.fitting.fitter import Fitter, Weights
@@ -21,7 +21,7 @@ from hangtag.pricing.pricer import Pricer
 from hangtag.pricing.slots import SlotIndex
 from hangtag.text.brands import Brands
 
-# Small markets can afford more fits, each of which then leaves less out.
+# Small markets can afford more fits, each of which then leaves less out, and words of one product.
 FOLDS, FOLDS_WHEN_SMALL, SMALL_BELOW = 7, 15, 30_000
 HALF_LIFE_DAYS = 120  # about a season, after which a shop has a new range
 # Penalties are doubled at so many products, and grow steeply below: ten move a price part of the
@@ -120,7 +120,7 @@ def fit_market(listings: Sequence[Listing], prior: Pricer, aliases: Brands) -> M
         (offers.products % count).astype(int),
         held_out=count,
         unrated=converted.unrated,
-        min_products=rare_word_limit(len(logs)),
+        min_products=1 if products < SMALL_BELOW else 2,
         stiffness=1 + (STIFF_BELOW / products) ** 2,
         base_penalty=BASE_PENALTY,
     )

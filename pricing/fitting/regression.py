@@ -13,9 +13,8 @@ from scipy import sparse
 # cross-validation with 3% of prices made three times too high or low.
 OUTLIER_SIGMAS = 3
 MIN_SIGMA = 0.03  # or a list of equal prices would make every other one an outlier
-# A solve gets as many steps as fit in this many multiplications, about half a second's. Twice the
-# fewest change the median error by under 1% of itself.
-WORK, FEWEST_STEPS, MOST_STEPS = 3e8, 25, 80
+# Twice as many change the median error by under 1% of itself. Earlier rounds only find outliers.
+STEPS, EARLY_STEPS = 30, 12
 # In the first round, narrow terms are this much stiffer, or they would explain a wild price away.
 FIRST_STIFFNESS = 8
 WIDE_KINDS = ("base", "superclass", "subclass", "brand", "shop", "country", "currency")
@@ -31,6 +30,7 @@ def numbered[T: Hashable](values: Iterable[T]) -> tuple[np.ndarray, list[T]]:
 class Design:
     matrix: sparse.csr_array  # a row for each offer, a column for each term
     terms: list[str]
+    groups: np.ndarray | None = None  # numbers from 0; offers of one group have equal rows
 
     @classmethod
     def of(cls, rows: Iterable[Iterable[str]]) -> Design:
@@ -48,14 +48,17 @@ class Design:
     ) -> Design:
         """For rows that have their group's terms. `groups` is as `numbered` gives it."""
         design = cls.of(map(terms_of, groups[1]))
-        return cls(design.matrix[groups[0]], design.terms)
+        return cls(design.matrix[groups[0]], design.terms, groups[0])
 
     def only(self, keep: np.ndarray) -> Design:
-        return Design(self.matrix[:, keep], [self.terms[index] for index in np.flatnonzero(keep)])
+        terms = [self.terms[index] for index in np.flatnonzero(keep)]
+        return Design(self.matrix[:, keep], terms, self.groups)
 
     def beside(self, other: Design) -> Design:
         matrix = sparse.hstack([self.matrix, other.matrix], format="csr")
-        return Design(matrix, self.terms + other.terms)
+        return Design(
+            matrix, self.terms + other.terms, self.groups if self.groups is other.groups else None
+        )
 
     def kinds(self) -> list[str]:
         return [term.partition("|")[0] for term in self.terms]
@@ -70,11 +73,12 @@ def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def ridge(
-    matrix: sparse.csr_array,
+    design: Design,
     target: np.ndarray,
     trust: np.ndarray,
     penalties: np.ndarray,
     start: np.ndarray | None = None,
+    steps: int = STEPS,
 ) -> np.ndarray:
     """One regression for each column of `trust`, which weighs the rows.
 
@@ -82,14 +86,20 @@ def ridge(
     gradients, which reads the matrix once a step for them all; SciPy's takes one at a time. No
     column sees another, so a row of weight zero has no effect on that column at all.
     """
-    trust, transposed = trust.astype(np.float32), matrix.T
+    matrix, trust = design.matrix, trust.astype(np.float32)
+    if (groups := design.groups) is not None and len(groups):  # one weighted row does for a group
+        sums = sparse.csr_array(
+            (np.ones(len(groups), np.float32), (groups, np.arange(len(groups))))
+        )
+        target, trust = sums @ (trust * target), sums @ trust
+        matrix, target = matrix[sums.indices[sums.indptr[:-1]]], target / np.maximum(trust, 1e-12)
+    transposed = matrix.T
     weights = np.zeros((matrix.shape[1], trust.shape[1]), np.float32) if start is None else start
     inverse = 1 / (np.abs(transposed @ trust) + penalties)
     left = (target - matrix @ weights).astype(np.float32)
     residual = transposed @ (trust * left) - penalties * weights
     direction = residual * inverse
     size, tiny = dot(residual, direction), np.float32(1e-20)
-    steps = np.clip(int(WORK / max(matrix.nnz * trust.shape[1], 1)), FEWEST_STEPS, MOST_STEPS)
     for _ in range(steps if len(weights) else 0):
         pushed = transposed @ (trust * (matrix @ direction)) + penalties * direction
         step = size / (dot(direction, pushed) + tiny)
@@ -107,20 +117,20 @@ def robust_ridge(
     target: np.ndarray,
     trust: np.ndarray,
     penalties: np.ndarray,
-    rounds: int = 3,
+    start: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`ridge`, with each round weighing the rows by their errors in the round before."""
-    matrix, wide = design.matrix, np.isin(design.kinds(), WIDE_KINDS)
-    # Few steps would share a brand's level out among all its terms, whatever their penalties.
-    weights = np.zeros((len(wide), trust.shape[1]), np.float32)
-    weights[wide] = ridge(matrix[:, wide], target, trust, penalties[wide])
+    """`ridge` in three rounds, each weighing the rows by their errors in the round before."""
+    wide = np.isin(design.kinds(), WIDE_KINDS)
+    if start is None:  # few steps would share a brand's level among all its terms, stiff or not
+        start = np.zeros((len(wide), trust.shape[1]), np.float32)
+        start[wide] = ridge(design.only(wide), target, trust, penalties[wide])
     first = np.where(wide[:, None], penalties, penalties * FIRST_STIFFNESS)
-    weights = ridge(matrix, target, trust, first, weights)
-    for _ in range(rounds - 1):
-        errors = np.abs(target - matrix @ weights)
+    weights = ridge(design, target, trust, first, start, EARLY_STEPS)
+    for steps in (EARLY_STEPS, STEPS):
+        errors = np.abs(target - design.matrix @ weights)
         sigmas = np.maximum(1.48 * medians(errors, trust > 0), MIN_SIGMA)
         pull = trust / (1 + np.square(np.square(errors / (OUTLIER_SIGMAS * sigmas))))
-        weights = ridge(matrix, target, pull, penalties, weights)
+        weights = ridge(design, target, pull, penalties, weights, steps)
     return weights
 
 

@@ -1,50 +1,39 @@
 """Picks the text of each field out of a row, however deep or listed it is."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from decimal import Decimal
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
-from hangtag.producer.feeds.columns import by_simple_name, match_columns, simplified
-from hangtag.producer.feeds.values import Number
-from hangtag.shared.locations import IMAGE_SUFFIX
+from hangtag.producer.feeds.columns import NAMES, all_columns, by_simple_name, simplified
+from hangtag.producer.feeds.images import is_plain, photo_in
+from hangtag.producer.feeds.markup import mended
+from hangtag.producer.feeds.money.objects import AMOUNTS, money_in, variants_in
+from hangtag.producer.feeds.values import EMPTY, NAME_KEYS, structured, text_of
 
-EMPTY = frozenset(["", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "#N/A", "-", "[]"])
-INNER_KEYS = ("src", "url", "href", "amount", "value", "name")
-MONEY = ("price", "sale_price", "original_price", "currency")
-# A comma or space may be part of a URL, so a list is only cut where another image clearly starts.
-_NEXT_URL = re.compile(r"[,;|\s]+(?=https?://|//)", re.IGNORECASE)
-_NEXT_FILE = re.compile(
-    rf"(.*?{IMAGE_SUFFIX})\s*[,;|\n].*{IMAGE_SUFFIX}", re.IGNORECASE | re.DOTALL
-)
-_WRITTEN_LIST = re.compile(r"""\[\s*(?:\{.*?["'](?:src|url)["']\s*:\s*)?(["'])(.*?)\1""", re.DOTALL)
-_MAYBE_LIST = re.compile(r"[,;|\s\[]")
+__all__ = ["NO_PHOTO", "Picker", "text_of"]
+
+# Where an object holds a field's text, if not under one of NAME_KEYS.
+KEYS = {
+    "id": ("id", "oid", "sku", "value", "name"),
+    "url": ("url", "href", "src", "canonical", "value"),
+    "country": ("code", "isocode", "countrycode", *NAME_KEYS),
+    "currency": ("code", "isocode", "currencycode", "active", *NAME_KEYS, "symbol"),
+    "date": ("date", "value"),
+}
+# Feeds often fill one of several columns for these. A further column of prices is another price.
+WITH_SPARES = ("image_url", "title", "original_price")
+NO_PHOTO = "no_photo"  # among the cells: what stood where the photo should be
+NONZERO = re.compile("[1-9]")
 
 Row = Mapping[str, Any]
 
 
-def text_of(value: Any) -> str | None:
-    """A cell as text. Of a list, the first item."""
-    if type(value) is str:
-        return None if (text := value.strip()) in EMPTY else text
-    if isinstance(value, list | tuple):
-        return text_of(value[0]) if value else None
-    if isinstance(value, dict):
-        return next((text_of(value[key]) for key in INNER_KEYS if key in value), None)
-    if value is None or str(value) in EMPTY:
-        return None
-    return Number(value) if isinstance(value, Number | float | Decimal) else str(value)
-
-
-def first_image(text: str) -> str:
-    if not _MAYBE_LIST.search(text):
-        return text
-    text = text[:20_000]
-    if written := _WRITTEN_LIST.match(text):
-        return written[2].replace("\\/", "/")
-    first = _NEXT_URL.split(text, maxsplit=1)[0]
-    return listed[1] if len(first) < 2000 and (listed := _NEXT_FILE.fullmatch(first)) else first
+class Plan(NamedTuple):
+    columns: dict[str, str]
+    paths: dict[str, list[str]]
+    spares: dict[str, list[str]]
 
 
 def at_path(value: Any, path: Sequence[str]) -> Any:
@@ -52,19 +41,31 @@ def at_path(value: Any, path: Sequence[str]) -> Any:
     if not path:
         return value
     step, *rest = path
-    if isinstance(value, dict) and step in value:
+    if isinstance(value := structured(value), dict) and step in value:
         return at_path(value[step], rest)
     entries = list(value.values()) if isinstance(value, dict) else value
     if not isinstance(entries, list) or not (step == "*" or step.isdecimal()):
         return None
     chosen = entries if step == "*" else entries[int(step) : int(step) + 1]
-    return next(filter(text_of, (at_path(entry, rest) for entry in chosen)), None)
+    found = (at_path(entry, rest) for entry in chosen)
+    return next((one for one in found if (one if isinstance(one, dict) else text_of(one))), None)
 
 
-def variants_in(value: Any) -> Iterable[Row]:
-    if isinstance(value, dict):  # by SKU, or a single offer
-        value = [value, *value.values()]
-    return (entry for entry in value if isinstance(entry, dict)) if isinstance(value, list) else ()
+def variant_images(variants: Any) -> Iterator[Any]:
+    for variant in variants_in(variants):
+        present = by_simple_name(variant)
+        yield from (variant[present[name]] for name in NAMES["image_url"] if name in present)
+
+
+def add_money(cells: dict[str, str], objects: Mapping[str, Any]) -> None:
+    """What the objects say of the price, where the row's plain cells do not."""
+    for field in filter(objects.__contains__, (*AMOUNTS, "prices", "variants")):
+        money = money_in(objects[field], field)
+        # A was-price belongs with its own price only.
+        own = field in AMOUNTS or cells.get("price", money.get("price")) == money.get("price")
+        for name, text in money.items():
+            if own or name == "currency":
+                cells.setdefault(name, text)
 
 
 class Picker:
@@ -74,57 +75,84 @@ class Picker:
         self.mapping = mapping
         self.plan = lru_cache(maxsize=256)(self._plan)
 
-    def _plan(self, columns: tuple[str, ...]) -> tuple[dict[str, str], dict[str, list[str]]]:
-        """The fields that are columns, and those that are paths."""
-        present, paths = by_simple_name(map(str, columns)), {}
+    def _plan(self, columns: tuple[str, ...]) -> Plan:
+        present, plan = by_simple_name(columns), Plan({}, {}, {})
         named = {f: present.get(simplified(path)) for f, path in self.mapping.items()}
-        found = {
-            field: column
-            for field, column in match_columns(map(str, columns)).items()
-            if field not in named and column not in named.values()
-        }
-        if "price" in named:
-            found.pop("sale_price", None)
+        overridden = {*named, *(("sale_price", "amount_off", "percent_off") * ("price" in named))}
+        for field, (first, *others) in all_columns(columns).items():
+            if field not in overridden and first not in named.values():
+                plan.columns[field] = first
+                if others and field in WITH_SPARES:
+                    plan.spares[field] = others
         for field, path in self.mapping.items():
             first, *rest = path.split(".")
             if column := named[field]:
-                found[field] = column
+                plan.columns[field] = column
             elif column := present.get(simplified(first)):
-                paths[field] = [column, *rest]
-        return found, paths
+                plan.paths[field] = [column, *rest]
+        return plan
 
     def sources(self, columns: Iterable[str]) -> dict[str, str]:
-        found, paths = self.plan(tuple(columns))
-        return found | {field: ".".join(path) for field, path in paths.items()}
+        plan = self.plan(tuple(columns))
+        return plan.columns | {field: ".".join(path) for field, path in plan.paths.items()}
 
     def __call__(self, row: Row) -> dict[str, str]:
-        found, paths = self.plan(tuple(row))
-        cells = {field: text for field, column in found.items() if (text := text_of(row[column]))}
-        if paths:
-            cells |= {f: text for f, path in paths.items() if (text := text_of(at_path(row, path)))}
-        if "category" in cells and isinstance(trail := row.get(found.get("category", "")), list):
-            cells["category"] = " > ".join(filter(None, map(text_of, trail)))
-        if "price" in found and isinstance(money := row[found["price"]], dict):
-            cells = self._money(money) | cells
-        if "variants" in found:
+        columns, paths, spares = self.plan(tuple(row))
+        values = {field: row[column] for field, column in columns.items()}
+        for field, path in paths.items():
+            values[field] = at_path(dict(row), path)
+        for field in spares.keys() - {"image_url"} if spares else ():
+            is_filled = bool if field == "title" else NONZERO.search
+            filled = (row[c] for c in spares[field] if is_filled(text_of(row[c]) or ""))
+            if isinstance(values[field], str | None) and not is_filled(
+                text_of(values[field]) or ""
+            ):
+                values[field] = next(filled, values[field])
+
+        cells, objects = {}, {}
+        for field, value in values.items():
+            if type(value) is str:
+                if (text := value.strip()) is not value:
+                    text = mended(value).strip() if value[-1] == "\xa0" else text  # half of an à
+                if text in EMPTY:
+                    continue
+                if text[0] not in "[{" or type(value := structured(text)) is str:
+                    cells[field] = text
+                    continue
+            if isinstance(value, dict | list | tuple):
+                objects[field] = value
+            elif plain := text_of(value):
+                cells[field] = plain
+        if objects:
+            self.add_objects(cells, objects)
+        if "variants" in columns or "prices" in columns:
             cells.pop("variants", None)
-            priced = (m for m in map(self._money, variants_in(row[found["variants"]])) if m)
-            nested = next((money for money in priced if money.keys() != {"currency"}), {})
-            # A variant's was-price belongs with its own price only.
-            own = cells.get("price", nested.get("price")) == nested.get("price")
-            cells = {f: text for f, text in nested.items() if own or f == "currency"} | cells
-        if "sale_price" in cells and re.search("[1-9]", sale := cells.pop("sale_price")):
-            if cells.get("price", sale) != sale:
-                cells.setdefault("original_price", cells["price"])
-            cells["price"] = sale
-        elif "original_price" in cells and "price" not in cells and "price" not in found:
+            if listed := cells.pop("prices", None):
+                cells.setdefault("price", listed)
+        if "original_price" in cells and "price" not in cells and "price" not in values:
             cells["price"] = cells.pop("original_price")
+
+        image, page = cells.get("image_url"), cells.get("url")
+        if image is None or "image_url" in spares or not is_plain(image, page):
+            given = cells.pop("image_url", None) or objects.get("image_url")
+            others = (row[column] for column in spares.get("image_url", ()))
+            if photo := photo_in(
+                chain([given], others, variant_images(objects.get("variants"))), page
+            ):
+                cells["image_url"] = photo
+            elif given:
+                cells[NO_PHOTO] = image or text_of(given) or "{...}"
         return cells
 
     @staticmethod
-    def _money(variant: Row) -> dict[str, str]:
-        found = USUAL.plan(tuple(variant))[0]
-        return {f: text for f in MONEY if f in found and (text := text_of(variant[found[f]]))}
-
-
-USUAL = Picker({})
+    def add_objects(cells: dict[str, str], objects: Mapping[str, Any]) -> None:
+        for field, value in objects.items():
+            if field == "category" and not isinstance(value, dict):
+                text: str | None = " > ".join(filter(None, map(text_of, value)))
+            elif field in (*AMOUNTS, "prices", "variants", "image_url"):
+                continue
+            else:
+                text = text_of(value, KEYS.get(field, NAME_KEYS))
+            if text:
+                cells[field] = text
+        add_money(cells, objects)

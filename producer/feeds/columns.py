@@ -1,54 +1,58 @@
 """Matches a feed's column names to a product's fields."""
 
 import re
-from collections.abc import Iterable
-
-# Compared without case, spaces or punctuation. The earlier name wins.
-NAMES = {
-    "id": "itemgroupid id sku productid retailersku articlenumber itemid handle",
-    "image_url": "imageurl imagelink imageurls imagesrc image images imagepath img imgurl imgsrc "
-    "imageurl1 image1 photo photos photourl picture pictures pictureurl mainimage mainimageurl "
-    "featuredimage productimage productimages productimageurl thumbnail",
-    "title": "title name productname producttitle",
-    "brand": "brand brandname vendor manufacturer designer brands",
-    "country": "country countrycode market",
-    "date": "date crawldate scrapedat crawledat timestamp",
-    # In hangtag's own exports `price` is its estimate, and the shop's is `listed_price`.
-    "price": "listedprice price currentprice sellingprice variantprice finalprice",
-    "currency": "listedcurrency currency currencycode pricecurrency",
-    "original_price": "originalprice compareatprice variantcompareatprice wasprice oldprice "
-    "previousprice previousprices regularprice listprice fullprice initialprice rrp msrp",
-    "shop": "shop retailer store",
-    "url": "url link producturl productlink",
-    "category": "category categories producttype productcategory googleproductcategory",
-    "gender": "gender googleshoppinggender",
-}
-FIELDS = tuple(NAMES)
-# Columns that fields are worked out from.
-SOURCES = {
-    "sale_price": "saleprice specialprice discountedprice discountprice",
-    "variants": "variants skus offers",
-}
+import tomllib
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from importlib.resources import files
+from unicodedata import normalize
 
 
 def simplified(name: str) -> str:
-    return re.sub(r"[\W_]+", "", re.sub(r"^\s*g:", "", name)).casefold()
+    plain = normalize("NFKD", re.sub(r"^\s*g:", "", name).casefold()).replace("ı", "i")
+    return re.sub(r"[\W_]+", "", plain)
+
+
+def names_in(table: Mapping[str, str]) -> dict[str, list[str]]:
+    return {key: [simplified(name) for name in listed.split(",")] for key, listed in table.items()}
+
+
+_TABLES = tomllib.loads(files(__package__).joinpath("columns.toml").read_text("utf-8"))
+FIELDS = tuple(_TABLES["fields"])
+NAMES = names_in(_TABLES["fields"] | _TABLES["sources"])
+WOOCOMMERCE = names_in(_TABLES["woocommerce"])
 
 
 def by_simple_name(columns: Iterable[str]) -> dict[str, str]:
     present: dict[str, str] = {}
     for column in columns:
-        present.setdefault(simplified(column), column)
+        present.setdefault(simplified(str(column)), column)
     return present
+
+
+columns_of = lru_cache(maxsize=1024)(by_simple_name)
+
+
+def matching(present: Mapping[str, str], names: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """For each key of `names`, the columns that have one of them, the best first."""
+    found = {key: [present[n] for n in listed if n in present] for key, listed in names.items()}
+    return {key: columns for key, columns in found.items() if columns}
+
+
+def all_columns(columns: Iterable[str]) -> dict[str, list[str]]:
+    present = by_simple_name(columns)
+    found = matching(present, NAMES)
+    if "urlhandle" in present:  # Shopify's, whose SKU is one size's
+        found["id"] = [present["urlhandle"]]
+    if "type" in present and ("urlhandle" in present or {"handle", "variantprice"} <= {*present}):
+        found["category"] = [present["type"]]
+    if "discountfromyyyymmdd" in present or "active01" in present:
+        # PrestaShop's price is before its discount. In a crawl it is usually after.
+        found |= matching(present, {"amount_off": ["discountamount"]})
+        found |= matching(present, {"percent_off": ["discountpercent"]})
+    return found
 
 
 def match_columns(columns: Iterable[str]) -> dict[str, str]:
     """For each field or source that the feed has, its column."""
-    present = by_simple_name(columns)
-    if {"handle", "variantprice", "type"} <= present.keys():  # Shopify's, where Type is a category
-        present["category"] = present["type"]
-    return {
-        field: found
-        for field, names in (NAMES | SOURCES).items()
-        if (found := next((present[name] for name in names.split() if name in present), None))
-    }
+    return {field: found[0] for field, found in all_columns(columns).items()}

@@ -1,4 +1,4 @@
-"""Tells a feed's format by its first bytes, and reads those that are not text."""
+"""Tells a feed's format by its first bytes."""
 
 import gzip
 import io
@@ -6,15 +6,24 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
-from typing import Any
 
-from hangtag.producer.feeds.documents import Row, xml_rows
-from hangtag.producer.feeds.rows import HEADER_WITHIN_LINES, Header, cells_under, text_rows
+from hangtag.producer.feeds.formats.header import Header, Row
+from hangtag.producer.feeds.formats.parquet import parquet_rows
+from hangtag.producer.feeds.formats.workbooks import workbook_rows
+from hangtag.producer.feeds.formats.xml_items import xml_rows
+from hangtag.producer.feeds.rows import text_rows
 from hangtag.shared.errors import HangtagError
 
 MAX_UNPACKED_BYTES = 20_000_000_000  # tens of millions of products; more is a gzip bomb
-MAX_WORKBOOK_BYTES = 100_000_000  # a sheet is read whole, into many times its size
 GZIP, PARQUET, ZIP = b"\x1f\x8b", b"PAR1", b"PK\x03\x04"
+FEED_SUFFIXES = set(
+    ".csv .tsv .txt .json .jsonl .jl .ndjson .xml .rss .atom .xlsx .parquet .gz".split()
+)
+
+
+def is_image(start: bytes) -> bool:
+    signatures = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF", b"II*\0", b"MM\0*")
+    return start.startswith(signatures) or start[4:8] == b"ftyp"
 
 
 def unzipped_rows(file: io.BufferedReader, header: Header) -> Iterator[Row]:
@@ -40,51 +49,6 @@ def unzipped_rows(file: io.BufferedReader, header: Header) -> Iterator[Row]:
         yield held
 
 
-def parquet_rows(file: Any, header: Header) -> Iterator[Row]:
-    import pyarrow
-    from pyarrow import parquet
-
-    try:
-        table = parquet.ParquetFile(file)
-        if not header.score(table.schema_arrow.names):
-            raise header.missing(", ".join(table.schema_arrow.names))
-        rows = (row for batch in table.iter_batches(2048) for row in batch.to_pylist())
-        yield from enumerate(rows, 1)
-    except pyarrow.ArrowException as error:
-        raise HangtagError(f"it is not whole Parquet ({error})") from None
-
-
-def workbook_rows(file: Any, header: Header) -> Iterator[Row]:
-    """From every sheet that has a header."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    if file.seek(0, io.SEEK_END) > MAX_WORKBOOK_BYTES:
-        raise HangtagError(f"a workbook may have {MAX_WORKBOOK_BYTES:,} bytes; save it as CSV")
-    file.seek(0)
-    try:
-        book = CalamineWorkbook.from_filelike(file)
-        sheets = [
-            book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names
-        ]
-    except CalamineError as error:
-        raise HangtagError(f"it is not an xlsx workbook ({error})") from None
-    found, first = False, ""
-    for sheet in filter(lambda sheet: sheet.height, sheets):
-        names = None
-        for number, values in enumerate(sheet.iter_rows(), 1):
-            # Whole numbers are stored as floats, and an id must not gain a ".0".
-            cells = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
-            if names:
-                if row := cells_under(names, cells):
-                    yield number, row
-            elif number <= HEADER_WITHIN_LINES:
-                texts = [str(cell) for cell in cells]
-                names = texts if header.score(texts) else None
-                found, first = found or bool(names), first or ", ".join(filter(None, texts))
-    if not found:
-        raise header.missing(first)
-
-
 def plain_rows(file: io.BufferedReader, header: Header) -> Iterator[Row]:
     start = file.peek(512)[:512]
     if start.startswith((PARQUET, ZIP)):
@@ -96,7 +60,7 @@ def plain_rows(file: io.BufferedReader, header: Header) -> Iterator[Row]:
                 shutil.copyfileobj(file, copy)
                 yield from read(copy, header)
     elif start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"<"):
-        yield from xml_rows(file)
+        yield from xml_rows(file, header)
     else:
         yield from text_rows(file, header)
 

@@ -2,28 +2,33 @@
 
 import logging
 import os
-import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from hangtag.producer.feeds.containers import FEED_SUFFIXES, is_image
 from hangtag.producer.feeds.reader import Feed, Reading, opener
-from hangtag.shared.errors import HangtagError, ProductError
+from hangtag.producer.feeds.remote import Web
+from hangtag.shared.errors import HangtagError
 from hangtag.shared.locations import IMAGE_SUFFIXES, is_web, scheme_of
 from hangtag.shared.records import Product
 from hangtag.shared.settings import Settings
 
+__all__ = [
+    "FEED_SUFFIXES",
+    "Input",
+    "check_exists",
+    "estimate_count",
+    "read_inputs",
+    "single_product",
+]
+
 log = logging.getLogger(__name__)
 
 Input = str | os.PathLike[str] | Product | Mapping[str, Any]
-
-FEED_SUFFIXES = set(".csv .tsv .txt .json .jsonl .jl .ndjson .xml .xlsx .parquet .gz".split())
-MAX_REMOTE_FEED_BYTES = 4_000_000_000  # the largest feed that Merchant Center takes
-REMOTE_FEED_SECONDS = 1800  # that size at about 2 MB a second
 
 
 def check_exists(inputs: Iterable[object]) -> None:
@@ -57,24 +62,7 @@ def is_image_file(path: Path) -> bool:
     if (suffix := path.suffix.lower()) in IMAGE_SUFFIXES | FEED_SUFFIXES or not path.is_file():
         return suffix in IMAGE_SUFFIXES
     with open(path, "rb") as file:
-        start = file.read(12)
-    signatures = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"RIFF", b"II*\0", b"MM\0*")
-    return start.startswith(signatures) or start[4:8] == b"ftyp"
-
-
-def remote_feed(url: str, reading: Reading, settings: Settings) -> Iterator[Product]:
-    from hangtag.shared.download.http import HttpClient
-
-    name = url.partition("?")[0].rpartition("/")[2]
-    patient = msgspec.structs.replace(settings, download_seconds=REMOTE_FEED_SECONDS)
-    with closing(HttpClient(patient)) as http, tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, "feed")
-        try:
-            with http.get(url, MAX_REMOTE_FEED_BYTES).result() as body, open(copy, "wb") as file:
-                shutil.copyfileobj(body, file)
-        except ProductError as error:
-            raise HangtagError(f"{name}: {error}") from None
-        yield from Feed(name, url, reading, opener(copy))
+        return is_image(file.read(12))
 
 
 def s3_feed(location: str, base: str, reading: Reading) -> Iterator[Product]:
@@ -93,7 +81,7 @@ def single_product(item: Product | Mapping[str, Any], position: int, here: Feed)
     return product
 
 
-def read_input(item: Input, position: int, here: Feed, settings: Settings) -> Iterable[Product]:
+def read_input(item: Input, position: int, here: Feed, web: Web) -> Iterable[Product]:
     reading = here.reading
 
     def photo(location: str) -> Product:
@@ -110,9 +98,7 @@ def read_input(item: Input, position: int, here: Feed, settings: Settings) -> It
     if scheme_of(name) == "s3":
         return s3_feed(name, here.base, reading)
     if is_web(name):
-        if PurePosixPath(name.partition("?")[0]).suffix.lower() in FEED_SUFFIXES:
-            return remote_feed(name, reading, settings)
-        return [photo(name)]
+        return web.products(name, photo)
     path = os.path.abspath(name)
     if os.path.isdir(path):
         if next(images_under(path), None) is None:
@@ -126,11 +112,11 @@ def read_input(item: Input, position: int, here: Feed, settings: Settings) -> It
 
 def read_inputs(inputs: Iterable[Input], reading: Reading, settings: Settings) -> Iterator[Product]:
     """An input that cannot be read is raised at the end, so that it costs the others nothing."""
-    here = Feed("input", os.getcwd(), reading)
+    here, web = Feed("input", os.getcwd(), reading), Web(reading, settings)
     problem = None
     for position, item in enumerate(inputs, 1):
         try:
-            yield from read_input(item, position, here, settings)
+            yield from read_input(item, position, here, web)
         except HangtagError as error:
             if problem:
                 log.warning("%s", problem)

@@ -8,25 +8,21 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any
 
 import msgspec
 
-from hangtag.producer.feeds.cells import Picker, first_image
+from hangtag.producer.feeds.cells import NO_PHOTO, Picker
 from hangtag.producer.feeds.columns import FIELDS
 from hangtag.producer.feeds.containers import rows_of
-from hangtag.producer.feeds.documents import Row
-from hangtag.producer.feeds.rows import Header
-from hangtag.producer.feeds.values import (
-    Number,
-    UnclearValue,
-    day_comes_first,
-    read_amount,
-    read_currency,
-    read_date,
-)
+from hangtag.producer.feeds.formats.header import Header, Row
+from hangtag.producer.feeds.formats.tables import is_no_product
+from hangtag.producer.feeds.markup import looks_damaged, mended, shown
+from hangtag.producer.feeds.money.objects import SALE_DATES
+from hangtag.producer.feeds.money.offers import SALE_CELLS, read_money, sale_is_on
+from hangtag.producer.feeds.values import Number, UnclearValue, day_comes_first, read_date
 from hangtag.producer.feeds.variants import folding
 from hangtag.shared.countries import country_code
 from hangtag.shared.errors import HangtagError
@@ -39,7 +35,9 @@ log = logging.getLogger(__name__)
 ROWS_REPORTED = 20  # enough to see what is wrong, without flooding the terminal
 PRICES_REMEMBERED = 50_000  # a few MB, and more than most crawls have
 MAX_FIELD_CHARACTERS = 8192  # the longest URL that servers commonly take
-WHOLE = re.compile(r"\D*\d+(\.0)?\D*")  # a float column writes 2900 as 2900.0
+PRODUCTS = "products"  # what --map takes besides fields: the list to read, in JSON
+# Merchant Center's structured_title, in a text feed, begins by saying who wrote it.
+STRUCTURED_TITLE = re.compile(r'(?:trained_algorithmic_media|default|(?=:")):("?)(.*)\1')
 SURROGATE = re.compile("[\ud800-\udfff]")
 Opener = Callable[[], AbstractContextManager[io.BufferedReader]]
 
@@ -58,7 +56,7 @@ class Reading:
     skipped: Counter[str] = field(default_factory=Counter)
 
     def __post_init__(self) -> None:
-        if unknown := {*self.defaults, *self.mapping} - set(FIELDS):
+        if unknown := {*self.defaults, *self.mapping.keys() - {PRODUCTS}} - set(FIELDS):
             raise HangtagError(f"{min(unknown)!r} is not a field; they are {', '.join(FIELDS)}")
         if self.base and not (is_web(self.base) or os.path.isdir(self.base)):
             raise HangtagError(f"--base takes a folder or an http(s) URL, not {self.base!r}")
@@ -77,6 +75,21 @@ def stored_product(row: Mapping[str, Any]) -> StoredProduct | str:
     return StoredProduct(id=record.id, image_url=record.image_url, record=record)
 
 
+def clean(name: str, text: str) -> str:
+    if isinstance(text, Number) or not looks_damaged(text):
+        return text
+    if name == "image_url" and not is_web(text):
+        # A file keeps its name, unless that could not be written as JSON.
+        return SURROGATE.sub("\ufffd", text)
+    if name in ("price", "sale_price", "original_price"):
+        return text  # its markup says which amount is which
+    return mended(text) if name in ("id", "url", "image_url") else shown(text)
+
+
+def refuse_image(_: str) -> None:
+    raise UnclearValue("it is a placeholder or a page, not a photo")
+
+
 class Feed:
     """`base` is the folder or URL that relative images are under."""
 
@@ -84,10 +97,10 @@ class Feed:
         self, name: str, base: str, reading: Reading, opener: Opener | None = None
     ) -> None:
         self.name, self.base, self.reading, self.opener = name, base, reading, opener
-        self.unclear: Counter[tuple[str, str]] = Counter()
+        self.said: set[tuple[str, ...]] = set()
         self.rereadable = False
-        self.prices: dict[tuple[object, ...], list[Any]] = {}
-        self.pick = Picker(reading.mapping)
+        self.prices: dict[tuple[object, ...], tuple[Any, ...]] = {}
+        self.pick = Picker({k: path for k, path in reading.mapping.items() if k != PRODUCTS})
 
     def __iter__(self) -> Iterator[Product]:
         return map(itemgetter(0), self.with_rows())
@@ -96,12 +109,15 @@ class Feed:
         try:
             usable = unusable = 0
             for line, row in folding(self.rows(), self.count_variant):
+                if not isinstance(row, str) and is_no_product(row):
+                    self.reading.skipped["rows that are no product"] += 1
+                    continue
                 product = row if isinstance(row, str) else self.product(row, line)
                 if isinstance(product, str):
                     unusable += 1
                     self.skip(line, product, unusable)
                 else:
-                    if not usable:
+                    if not usable and self.is_news("columns"):
                         self.say_columns(row)
                     usable += 1
                     yield product, row
@@ -120,7 +136,19 @@ class Feed:
         assert self.opener
         with self.opener() as file:
             self.rereadable = file.seekable()
-            yield from rows_of(file, Header(score, self.reading.needs))
+            products = self.reading.mapping.get(PRODUCTS)
+            header = Header(score, self.reading.needs, self.pick.sources, self.note, products)
+            yield from rows_of(file, header)
+
+    def is_news(self, *cause: str) -> bool:
+        """True once for each cause, so that a message is not repeated for every row."""
+        known = cause in self.said
+        self.said.add(cause)
+        return not known
+
+    def note(self, line: int, text: str) -> None:
+        if self.is_news(text):
+            log.warning("%s line %d: %s", self.name, line, text)
 
     def count_variant(self) -> None:
         self.reading.skipped["variant rows"] += 1
@@ -135,7 +163,7 @@ class Feed:
             log.warning(
                 "%s: %s", self.name, Header(len, self.reading.needs).missing(", ".join(row))
             )
-        for name in self.reading.mapping.keys() - sources.keys():
+        for name in self.pick.mapping.keys() - sources.keys():
             raise HangtagError(f"--map {name}: it has no column {self.reading.mapping[name]!r}")
         if any(name != column for name, column in sources.items()):
             used = (
@@ -154,9 +182,10 @@ class Feed:
         """Reads the feed a second time, for a date that can only be one way round."""
         if self.reading.day_first is None and self.rereadable:
             for _, row in self.rows():
-                date = None if isinstance(row, str) else self.cells(row).get("date")
-                if date and (shown := day_comes_first(date)) is not None:
-                    return shown
+                cells = {} if isinstance(row, str) else self.cells(row)
+                for date in filter(None, map(cells.get, ("date", *SALE_DATES))):
+                    if (order := day_comes_first(date)) is not None:
+                        return order
         return self.reading.day_first
 
     def cells(self, row: Mapping[str, Any]) -> dict[str, Any]:
@@ -165,15 +194,14 @@ class Feed:
         )
 
     def image(self, cells: Mapping[str, str], line: int) -> str:
-        image = first_image(cells["image_url"])
+        image = cells["image_url"]
         if self.reading.base or image[:1] != "/" or image[:2] == "//" or is_web(self.base):
             return resolve(image, self.reading.base or self.base)
         # A path from the root is on this machine, or else on the site of the product's page.
         if not os.path.exists(image):
             if is_web(page := cells.get("url", "")):
                 return resolve(image, page)
-            if not self.unclear["image_url", ""]:
-                self.unclear["image_url", ""] = 1
+            if self.is_news("image_url"):
                 log.warning(
                     "%s line %d: %.60r is no file here; if such paths are relative to a site, "
                     "add --base https://SITE",
@@ -192,61 +220,69 @@ class Feed:
         try:
             return read(text, *known)
         except UnclearValue as problem:
-            self.unclear[name, str(problem)] += 1
-            if self.unclear[name, str(problem)] == 1:
+            if self.is_news(name, str(problem)):
                 log.warning(
                     "%s line %d: %s %.60r and any like it are left empty: %s",
                     *(self.name, line, name, text, problem),
                 )
             return None
 
-    def money(self, line: int, country: str | None, *texts: str | None) -> list[Any]:
-        """The currency, price and original price, from their cells."""
-        currency = None
-        for text in texts:
-            if text and not currency and not isinstance(text, Number):
-                currency = self.value(line, "currency", read_currency, text, country)
-        found = [currency]
-        for name, text in zip(("price", "original_price"), texts[1:], strict=True):
-            in_cents = self.reading.cents and text and WHOLE.fullmatch(text)
-            text = f"{float(text):.6f}" if isinstance(text, Number) else text
-            amount = text and self.value(line, name, read_amount, text, currency, country)
-            found.append(amount / 100 if amount and in_cents else amount)
-        return found
+    def sale_is_on(self, _: str, cells: Mapping[str, Any]) -> bool:
+        if cells.get("date", "") is None:
+            raise UnclearValue("the offer's own date is unclear")
+        try:
+            return sale_is_on(cells, cells.get("date"), self.reading.day_first)
+        except UnclearValue:
+            return sale_is_on(cells, cells.get("date"), self.day_first)
+
+    def money(self, cells: dict[str, Any], line: int) -> tuple[Any, ...]:
+        """The currency, price and original price. It takes what is no field out of `cells`."""
+        money = {name: cells.get(name) for name in ("currency", "price", "original_price")}
+        is_on = True
+        if not SALE_CELLS.isdisjoint(cells):
+            sale = {name: cells.pop(name) for name in sorted(SALE_CELLS & cells.keys())}
+            dates = [sale[name] for name in SALE_DATES if name in sale]
+            if dates and len(sale) > len(dates):
+                text = " to ".join(dates)
+                is_on = self.value(line, "prices on sale", self.sale_is_on, text, cells | sale)
+            if is_on:
+                money |= {name: text for name, text in sale.items() if name not in SALE_DATES}
+        # A crawl has few different prices, and reading one costs as much as the rest of its row.
+        key = cells.get("country"), *money.items(), *map(type, money.values())
+        if key not in self.prices:
+            if len(self.prices) > PRICES_REMEMBERED:
+                self.prices.clear()
+            given = {name: text for name, text in money.items() if text}
+            attempt = partial(self.value, line)
+            self.prices[key] = read_money(given, key[0], self.reading.cents, attempt)
+        return (self.prices[key][0], None, None) if is_on is None else self.prices[key]
 
     def product(self, row: Mapping[str, Any], line: int) -> Product | str:
         """The product, or what is wrong with the row."""
         if self.reading.keep_records and "versions" in row and "schema" in row:
             return stored_product(row)
         cells = self.cells(row)
-        if (
-            cells.keys().isdisjoint(self.reading.needs)
-            and "id" not in cells
-            and "title" not in cells
-        ):
-            return f"it has no {' or '.join(self.reading.needs)}"
-        everything = "".join(cells.values())
-        if not everything.isascii() and SURROGATE.search(everything):
-            # Half an emoji, or a file name that is not UTF-8, could not be written as JSON.
-            cells = {
-                name: type(text)(SURROGATE.sub("\ufffd", text)) for name, text in cells.items()
-            }
+        if NO_PHOTO in cells:
+            self.value(line, "image_url", refuse_image, cells.pop(NO_PHOTO))
+        if cells.keys().isdisjoint(self.reading.needs) and "title" not in cells:
+            # Words alone in the first column are a remark, such as "Exported on Monday".
+            is_remark = " " in cells.get("id", "") and sum(map(bool, row.values())) == 1
+            if is_remark or "id" not in cells:
+                return f"it has no {' or '.join(self.reading.needs)}"
+        everything = " ".join(cells.values())
+        if looks_damaged(everything):
+            cells = {name: text for name, cell in cells.items() if (text := clean(name, cell))}
         if len(everything) > MAX_FIELD_CHARACTERS:
-            # Such as a picture pasted in as a data: URL. The product still gets its record.
+            # Such as a description in the title's column. The product still gets its record.
             cells = {name: type(text)(text[:MAX_FIELD_CHARACTERS]) for name, text in cells.items()}
+        if "title" in cells and (labelled := STRUCTURED_TITLE.fullmatch(cells["title"])):
+            cells["title"] = labelled[2]
         if country := cells.get("country"):
-            country = cells["country"] = country_code(country)
+            cells["country"] = country_code(country)
         if date := cells.get("date"):
             cells["date"] = self.value(line, "date", self.date, date)
 
-        money = cells.get("currency"), cells.get("price"), cells.get("original_price")
-        # A crawl has few different prices, and reading one costs as much as the rest of its row.
-        key = *money, *map(type, money), country
-        if key not in self.prices:
-            if len(self.prices) > PRICES_REMEMBERED:
-                self.prices.clear()
-            self.prices[key] = self.money(line, country, *money)
-        cells["currency"], cells["price"], cells["original_price"] = self.prices[key]
+        cells["currency"], cells["price"], cells["original_price"] = self.money(cells, line)
 
         image = cells["image_url"] = self.image(cells, line) if "image_url" in cells else ""
         if "id" not in cells:

@@ -1,40 +1,26 @@
-"""Reads prices, currencies and dates as shops write them, never guessing between two readings."""
+"""Reads cells as text, objects and dates, never guessing between two readings."""
 
-import math
+import ast
+import json
 import re
+import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from functools import cache, lru_cache
-from unicodedata import normalize
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
 
-from babel.numbers import get_currency_precision, list_currencies
 from dateutil import parser as date_parser
-from price_parser import Price as ParsedPrice
 
-from hangtag.shared.countries import currency_of, decimal_sign_of
+from hangtag.producer.feeds.columns import columns_of
 
-# Signs with one meaning.
-SIGNS = {
-    "€": "EUR", "euro": "EUR", "euros": "EUR", "£": "GBP", "₹": "INR", "₪": "ILS", "₩": "KRW",
-    "원": "KRW", "円": "JPY", "元": "CNY", "rmb": "CNY", "₽": "RUB", "руб": "RUB", "₺": "TRY",
-    "tl": "TRY", "zł": "PLN", "kč": "CZK", "ft": "HUF", "лв": "BGN", "kn": "HRK", "lei": "RON",
-    "rm": "MYR", "rp": "IDR", "฿": "THB", "₫": "VND", "₱": "PHP", "₴": "UAH", "грн": "UAH",
-    "us$": "USD", "ca$": "CAD", "c$": "CAD", "a$": "AUD", "au$": "AUD", "nz$": "NZD", "s$": "SGD",
-    "hk$": "HKD", "nt$": "TWD", "r$": "BRL", "mx$": "MXN",
-}  # fmt: skip
-# Signs that the country has to settle.
-SHARED_SIGNS = {
-    "$": "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP UYU DOP",
-    "¥": "JPY CNY",
-    "kr": "SEK NOK DKK ISK",
-    "rs": "INR PKR LKR NPR",
-    "fr": "CHF",
-    "r": "ZAR",
-}
-PLAIN_AMOUNT = re.compile(
-    r"[0-9]{1,12}(\.[0-9]{1,2}|\.[0-9]{4,})?|[1-9](\.[0-9]+)?[eE][+-]?0?[0-9]"
-)
-THREE_DECIMALS = re.compile(r"\D*[1-9]\d{0,2}([.,])\d{3}\D*")
+EMPTY = frozenset(["", "null", "NULL", "None", "nan", "NaN", "N/A", "n/a", "#N/A", "-", "[]", "{}"])
+NAME_KEYS = tuple("name displayname label title text content rendered value default en".split())
+LANGUAGE = re.compile(r"[a-z]{2}[-_][A-Za-z]{2}|(?!id)[a-z]{2}")
+WRITTEN_OBJECT = re.compile(r"""[\[{]\s*[\[{"'\d]""")
+MAX_WRITTEN_CHARACTERS = 200_000  # a list of a thousand URLs; Python's parser is slow beyond
+MAX_DEPTH = 8  # real values are within five levels of their row
 NUMERIC_DATE = re.compile(r"(\d{1,2})([/.-])(\d{1,2})\2(\d{4}|\d{2})(?!\d)")
 SPREADSHEET_EPOCH = date(1899, 12, 30)
 
@@ -47,54 +33,38 @@ class UnclearValue(ValueError):
     """The message says why a value cannot be used, and what would settle it."""
 
 
-@cache
-def _currency_codes() -> set[str]:
-    return list_currencies()
+# Numbers stay as they were written, so that an id of 1.10 is not 1.1. Python writes NaN into JSON.
+DECODER = json.JSONDecoder(parse_float=Number, parse_constant=lambda _: None, strict=False)
 
 
-@lru_cache(maxsize=4096)
-def read_currency(text: str, country: str | None) -> str | None:
-    """The ISO 4217 code that `text`, a code, sign or whole price, names, if it names one."""
-    words = re.findall(r"[^\W\d_]*[^\w\s.,:;'’()\-–—/]|[^\W\d_]+", normalize("NFKC", text))
-    for word in words:
-        if word.upper() in _currency_codes() and (word.isupper() or len(words) == 1):
-            return str(word.upper())
-    for word in map(str.casefold, words):
-        if sign := SIGNS.get(word) or (not word.isalpha() and SIGNS.get(word[-1])):
-            return sign
-        if word in SHARED_SIGNS:
-            if (local := currency_of(country)) and local in SHARED_SIGNS[word]:
-                return local
-            raise UnclearValue(f"{word!r} is several currencies; add --set currency=CODE")
-    if words and not re.search(r"\d", text) and text.strip().isalpha():
-        raise UnclearValue("it names no currency")
-    return None
+def structured(value: Any) -> Any:
+    """The list or object that a cell spells out, in JSON or as Python prints it; else the cell."""
+    if type(value) is str and len(value) < MAX_WRITTEN_CHARACTERS and WRITTEN_OBJECT.match(value):
+        with suppress(ValueError, RecursionError):
+            return DECODER.decode(value)
+        with (
+            suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            if isinstance(written := ast.literal_eval(value), list | dict):
+                return written
+    return value
 
 
-@lru_cache(maxsize=65536)
-def read_amount(text: str, currency: str | None, country: str | None) -> float | None:
-    """None for zero, which shops write for "no price"."""
-    if PLAIN_AMOUNT.fullmatch(text := normalize("NFKC", text)):
-        return float(text) or None
-    decimal_sign = None
-    if found := THREE_DECIMALS.fullmatch(text):
-        digits = get_currency_precision(currency) if currency else 2
-        if digits == 3:
-            decimal_sign = found[1]
-        elif digits and found[1] == ".":
-            decimal_sign = "," if currency == "IDR" else decimal_sign_of(country)
-            if decimal_sign is None and "€" not in text:
-                raise UnclearValue("the dot may mark decimals or thousands; add --set country=CODE")
-    plain = re.sub(r"(?<=\d)['’](?=\d{3})", "", text[:200])
-    amount = ParsedPrice.fromstring(plain, decimal_separator=decimal_sign).amount_float
-    if (
-        amount is None
-        or not math.isfinite(amount)
-        or amount > 1e12
-        or re.match(r"\D{0,4}-\D?\d", text)
-    ):
-        raise UnclearValue("it is not a price")
-    return amount or None
+def text_of(value: Any, keys: Sequence[str] = NAME_KEYS, depth: int = 0) -> str | None:
+    """A cell as text. Of a list, the first item; of an object, the first of `keys` that it has."""
+    if type(value) is str:
+        return None if (text := value.strip()) in EMPTY else text
+    if isinstance(value, dict):
+        present = columns_of(tuple(value))
+        translated = all(LANGUAGE.fullmatch(str(key)) for key in value)
+        value = [value[present[k]] for k in keys if k in present] or [*value.values()] * translated
+    if isinstance(value, list | tuple):
+        texts = (text_of(item, keys, depth + 1) for item in value if depth < MAX_DEPTH)
+        return next(filter(None, texts), None)
+    if value is None or str(value) in EMPTY:
+        return None
+    return Number(value) if isinstance(value, Number | float | Decimal) else str(value)
 
 
 def day_comes_first(text: str) -> bool | None:

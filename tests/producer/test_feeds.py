@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hangtag.producer.feeds.reader import Feed, Reading
-from hangtag.producer.feeds.values import UnclearValue, read_amount, read_currency, read_date
+from hangtag.producer.feeds.values import read_date
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import Product
 from tests.support.helpers import json_lines
@@ -128,46 +128,6 @@ def test_what_is_ambiguous_is_left_empty_with_one_message(caplog):
     assert caplog.text.count("--dates") == caplog.text.count("--set currency") == 1
     settled = read(text, Reading(day_first=True, defaults={"country": "CA"}))
     assert (settled[0].date, settled[0].currency) == ("2026-04-03", "CAD")
-
-
-@pytest.mark.parametrize(
-    ("text", "country", "amount", "currency"),
-    [
-        ("29,99 €", None, 29.99, "EUR"),
-        ("1.299,00", None, 1299, None),
-        ("1.299", "DE", 1299, None),
-        ("19.990", "US", 19.99, None),
-        ("PKR9,500", None, 9500, "PKR"),
-        ("KWD 12.500", None, 12.5, "KWD"),
-        ("CHF 1'250.00", None, 1250, "CHF"),
-        ("1 499 kr", "SE", 1499, "SEK"),
-        ("NT$ 2,490", None, 2490, "TWD"),
-        ("Rs. 1,299", "IN", 1299, "INR"),
-        ("2,999 руб.", None, 2999, "RUB"),
-        ("3.5E+01", None, 35, None),
-        ("７．９９ ＥＵＲ", None, 7.99, "EUR"),
-        ("0.00", None, None, None),
-    ],
-)
-def test_prices(text, country, amount, currency):
-    assert read_currency(text, country) == currency
-    assert read_amount(text, currency, country) == amount
-
-
-@given(
-    st.integers(1, 10**9),
-    st.sampled_from([",.", ".,", " ,", "'."]),
-    st.sampled_from(["{} €", "£{}", "{}"]),
-)
-def test_any_amount_in_any_style(cents, signs, style):
-    text = f"{cents / 100:,.2f}".translate(str.maketrans(",.", signs))
-    assert read_amount(style.format(text), None, None) == cents / 100
-
-
-@pytest.mark.parametrize("text", ["-5.00", "sold out", "1.299"])
-def test_unclear_prices(text):
-    with pytest.raises(UnclearValue):
-        read_amount(text, None, None)
 
 
 @given(

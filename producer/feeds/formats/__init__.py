@@ -1,0 +1,1 @@
+"""Splits each format of feed into rows."""

@@ -1,24 +1,18 @@
-"""Names the garment in a title by finding its head noun in lexicon.toml."""
+"""Names the garment in a title by finding its head noun in the vocabulary."""
 
 import re
-import tomllib
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
-from importlib.resources import files
 from itertools import chain
 
 from msgspec import Struct
 
 from hangtag.shared.taxonomy import OTHER, SUPERCLASS_OF
+from hangtag.text.vocabulary import FIRST, IGNORED, PLAIN_LETTERS, WEAK, Phrase, Vocabulary
 from hangtag.text.words import words_of
 
-# What follows these describes the garment: "shirt with tie", "Kleid mit Gürtel".
-PREPOSITIONS = frozenset(["with", "in", "for", "mit", "aus", "fur", "avec", "con"])
-LISTED = re.compile(r"[,&+]| (?:and|und|et|y|e) ", re.IGNORECASE)
-LAST, FIRST, WEAK, IGNORED = range(4)
-
-Phrase = tuple[str, ...]
+LISTED = re.compile(r"[,&+]| (?:and|und|et|y|e|ve|og|och|dan) ", re.IGNORECASE)
+SHORTEST_PREFIX = 3  # with fewer, "frock" would be a kind of skirt
 
 
 class Category(Struct, frozen=True):
@@ -30,75 +24,69 @@ class Category(Struct, frozen=True):
     broad: bool = False
 
 
-def phrases(listed: str) -> list[Phrase]:
-    return [tuple(phrase.split()) for phrase in listed.split(",") if phrase.strip()]
-
-
-def by_first_word(rules: Mapping[str, str]) -> dict[str, list[tuple[int, str, str]]]:
-    """Each phrase's rank, its subclass, and its words between spaces."""
-    marks = defaultdict(list)
-    for rank, (subclass, listed) in enumerate(rules.items()):
-        for phrase in phrases(listed):
-            marks[phrase[0]].append((rank, subclass, f" {' '.join(phrase)} "))
-    return dict(marks)
-
-
 class Lexicon:
     def __init__(self) -> None:
-        source = tomllib.loads(files("hangtag.text").joinpath("lexicon.toml").read_text("utf-8"))
-        self.nouns: dict[Phrase, tuple[int, str]] = {}
-        tables = {WEAK: "weak_nouns", FIRST: "leading_nouns", LAST: "nouns"}
-        entries = [(kind, k, v) for kind, name in tables.items() for k, v in source[name].items()]
-        entries.append((IGNORED, "", source["ignored"]))
-        for ending in ("es", "s", ""):  # a listed form beats another word's plural
-            for kind, label, listed in entries:
-                for *start, last in phrases(listed):
-                    self.nouns[(*start, last + ending)] = (kind, label)
+        vocabulary = Vocabulary()
+        self.nouns = vocabulary.nouns()
+        self.cued = [(cues, self.nouns | nouns) for cues, nouns in vocabulary.cued_nouns()]
+        self.cues = frozenset[str]().union(*(cues for cues, _ in self.cued))
         self.longest: dict[str, int] = {}
-        for phrase in self.nouns:
+        for phrase in set(self.nouns).union(*(nouns for _, nouns in self.cued)):
             self.longest[phrase[0]] = max(len(phrase), self.longest.get(phrase[0], 0))
-        self.endings = tuple(word for (word,) in phrases(source["compounds"]["endings"]))
-        self.not_compounds = {word for (word,) in phrases(source["compounds"]["not_compounds"])}
-        self.refinements = {
-            noun: by_first_word(rules) for noun, rules in source["refinements"].items()
-        }
-        self.usual: dict[str, list[str]] = source["usual"]
+        self.prepositions = vocabulary.words("prepositions")
+        self.details_after = vocabulary.words("details_after")
+        self.details_before = vocabulary.words("details_before")
+        self.compounds = vocabulary.compounds()
+        self.endings = tuple(self.compounds)
+        self.not_compounds = vocabulary.words("not_compounds")
+        self.not_endings = tuple(vocabulary.words("not_endings"))
+        self.refinements = vocabulary.refinements()
+        self.usual: dict[str, list[str]] = vocabulary.base["usual"]
         self.split = lru_cache(maxsize=65536)(self._split)
 
     def _split(self, word: str) -> Phrase:
+        word = word.translate(PLAIN_LETTERS)
         if (
             word.endswith(self.endings)
-            and word not in self.longest
+            and (word,) not in self.nouns
             and word not in self.not_compounds
+            and not word.endswith(self.not_endings)
         ):
             ending = next(ending for ending in self.endings if word.endswith(ending))
-            if len(word) >= len(ending) + 3:
-                # A German "Shirt" is a T-shirt, and "Rock" in a compound is not the music.
-                head = {"shirt": "tshirt", "rock": "skirt", "weste": "gilet"}.get(ending, ending)
-                return word.removesuffix(ending), head
+            for cut in range(SHORTEST_PREFIX, len(word) - len(ending)):
+                if (word[cut:],) in self.nouns:  # a listed compound says more than its ending
+                    return word[:cut], word[cut:]
+            if len(word) >= len(ending) + SHORTEST_PREFIX:
+                return word.removesuffix(ending), self.compounds[ending]
         return (word,)
+
+    def nouns_for(self, words: Phrase) -> Mapping[Phrase, tuple[int, str]]:
+        """With the nouns of the language that the title shows most."""
+        if self.cues.isdisjoint(words):
+            return self.nouns
+        return max(self.cued, key=lambda language: len(language[0].intersection(words)))[1]
 
     def head(self, words: Phrase) -> tuple[str | None, list[str]]:
         """The label of the noun that counts, and the words that may refine it."""
         best: tuple[int, str] | None = None
         rest: list[str] = []
-        after, settled = 0, False
+        nouns, after, settled = self.nouns_for(words), 0, False
         for position, word in enumerate(words):
             if position < after:
                 continue
             if word not in self.longest:  # most words, so they get a short way through
                 rest.append(word)
-                settled = settled or (word in PREPOSITIONS and best is not None)
+                settled = settled or (word in self.prepositions and best is not None)
                 continue
-            for length in range(self.longest[word], 0, -1):
-                if found := self.nouns.get(words[position : position + length]):
+            for length in range(min(self.longest[word], len(words) - position), 0, -1):
+                if found := nouns.get(words[position : position + length]):
                     break
-            if found is None or found[0] != IGNORED or word == "short":
-                rest += words[position : position + length]
             after = position + length
+            if found is None or found[0] != IGNORED or word == "short":
+                rest += words[position:after]
             if found is None:
-                settled |= word in PREPOSITIONS and best is not None
-            elif found[0] != IGNORED:
+                settled |= word in self.prepositions and best is not None
+            elif found[0] != IGNORED and not self.is_detail(words, position, after):
                 kind = found[0]
                 if (
                     best is None
@@ -107,6 +95,11 @@ class Lexicon:
                 ):
                     best, settled = found, kind == FIRST
         return best[1] if best else None, rest
+
+    def is_detail(self, words: Phrase, start: int, end: int) -> bool:
+        return (end < len(words) and words[end] in self.details_after) or (
+            start > 0 and words[start - 1] in self.details_before
+        )
 
     def category(self, words: Sequence[str]) -> Category:
         label, rest = self.head(tuple(chain.from_iterable(map(self.split, words))))

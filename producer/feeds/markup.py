@@ -6,12 +6,12 @@ from html.parser import HTMLParser
 
 from hangtag.shared.spreadsheets import CONTROLS
 
-# Only HTML's own tags, since "<NEW>" in a title is text.
-TAG = re.compile(
-    r"<!--|</?(?:a|b|bdi|big|br|del|div|em|font|h[1-6]|i|img|ins|label|li|mark|meta|noscript|p|"
-    r"picture|s|script|small|source|span|strike|strong|style|sub|sup|td|u|ul)(?:\s[^<>]*)?/?>"
-    r"|</[a-z][\w-]*>",
-    re.IGNORECASE,
+TAG = re.compile(r"<!--|</?[a-z][^<>]*>", re.IGNORECASE)
+# A name is taken for markup only by the tags that format text, since "<NEW>" in a title is text.
+FORMATTING = re.compile(
+    r"<!--.*?-->|<(a|b|bdi|br|del|div|em|font|h[1-6]|i|ins|li|mark|p|s|small|span|strong|sub|sup|u)"
+    r"(\s[^<>]*)?/?>",
+    re.IGNORECASE | re.DOTALL,
 )
 ENTITY = re.compile(r"&#?\w{1,32};")
 # How UTF-8 looks when read as Windows-1252 or Mac Roman. Checking is far quicker than ftfy.
@@ -99,5 +99,8 @@ class Renderer(HTMLParser):
         return re.sub(r"[ \t\r\n]+", " ", "".join(self.parts))
 
 
-def shown(text: str, renderer: type[Renderer] = Renderer) -> str:
-    return mended(renderer().render(text) if "<" in text and TAG.search(text) else text).strip()
+def shown(
+    text: str, renderer: type[Renderer] = Renderer, tags: re.Pattern[str] = FORMATTING
+) -> str:
+    is_markup = "<" in text and tags.search(text, 0, MAX_MARKUP_CHARACTERS)
+    return mended(renderer().render(text) if is_markup else text).strip()

@@ -248,13 +248,14 @@ class Feed:
             if is_on:
                 money |= {name: text for name, text in sale.items() if name not in SALE_DATES}
         # A crawl has few different prices, and reading one costs as much as the rest of its row.
-        key = cells.get("country"), *money.items(), *map(type, money.values())
+        country = cells.get("country")
+        key = country, *money.items(), *map(type, money.values())
         if key not in self.prices:
             if len(self.prices) > PRICES_REMEMBERED:
                 self.prices.clear()
             given = {name: text for name, text in money.items() if text}
             attempt = partial(self.value, line)
-            self.prices[key] = read_money(given, key[0], self.reading.cents, attempt)
+            self.prices[key] = read_money(given, country, self.reading.cents, attempt)
         return (self.prices[key][0], None, None) if is_on is None else self.prices[key]
 
     def product(self, row: Mapping[str, Any], line: int) -> Product | str:

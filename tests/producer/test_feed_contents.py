@@ -32,6 +32,7 @@ def test_forms_found_in_real_crawls(name):
         ("Robe d’Ã©tÃ© CittÃ\xa0", "Robe d’été Città"),
         ("\x1b[31mRed\x07 tee\x00", "Red tee"),
         ("<NEW> R&D tee, size <10", "<NEW> R&D tee, size <10"),
+        ("Tee <script>go()</script><img src=x>", "Tee <script>go()</script><img src=x>"),
         ("[SALE] “Ｔ” shirt", "[SALE] “Ｔ” shirt"),
         ({"url": "/fernhill", "id": 3, "name": "Fernhill"}, "Fernhill"),
         ({"@type": "Brand", "url": "/fernhill"}, None),

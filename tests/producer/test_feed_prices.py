@@ -69,7 +69,7 @@ def priced(price, country=None, reading=None, **cells):
         ("£20–£35", None, 20, "GBP"),
         # Words and numbers around it
         ("Size 10 $24", "US", 24, "USD"),
-        ("Taille 38 129 €", None, 129, "EUR"),
+        ("Taille 38 : 129 €", None, 129, "EUR"),
         ("24 € 3 Farben", None, 24, "EUR"),
         ("$24 12 colours", "US", 24, "USD"),
         ("4.5 stars (120 reviews) £30", None, 30, "GBP"),
@@ -94,7 +94,7 @@ def priced(price, country=None, reading=None, **cells):
         ("19<sup>€99</sup>", None, 19.99, "EUR"),
         ("£31<sup>1</sup>", None, 31, "GBP"),
         ("<span style='display: none'>£5</span><b>£<!-- -->31</b>", None, 31, "GBP"),
-        ("29,99\xa0â‚¬", None, 29.99, "EUR"),
+        ("29,99Â\xa0â‚¬", None, 29.99, "EUR"),
         ("Â£29.99", None, 29.99, "GBP"),
         ("&amp;pound;18", None, 18, "GBP"),
     ],
@@ -142,7 +142,7 @@ def test_a_selling_and_an_original_price(text):
     [
         *["-5.00", "-£5", "sold out", "1.299", "Only 2 left", "Call 555", "30% off", "Save £10"],
         *["2 for $30", "2/$30", "$30 for 2", "3 für 25 €", "2 x 15 €", "$10/mo", "Was £70"],
-        *["45-90 €", "Modell 38 45 €", "Robe 2 120 €", "49,95 79,95 €", "£70 £55 £42"],
+        *["45-90 €", "Modell 38 45 €", "Taille 38 129 €", "49,95 79,95 €", "£70 £55 £42"],
         *["£42 Members £35", "Was £40 Now £50", "€45 / £39", "Rp 150rb", "1.2k", "2026-03-04"],
         *["12,34,5 €", [29.99, 39.99], {"a": 12, "b": 30}, 1e30],
     ],

@@ -43,7 +43,7 @@ def plan_reading(metadata: Any, allowance: Allowance) -> tuple[list[str], int]:
         elif column.physical_type == "BYTE_ARRAY" and any("DICTIONARY" in e for e in encodings):
             packed.append(column.path)
     for group in groups:
-        chunks = map(group.column, range(group.num_columns))
+        chunks = list(map(group.column, range(group.num_columns)))
         allowance.check(sum(chunk.total_uncompressed_size for chunk in chunks), "unpacking it")
     return packed, rows
 

@@ -15,7 +15,7 @@ DATE = re.compile(rf"{START}(\d+[-/]\d+[-/]\d+|\d\d?\.\d\d?\.(\d\d|\d{{4}}))(?![
 PERCENT = re.compile(rf"(?:[BO][ P]*)*[-–]?(?:{START}{DECIMAL} ?%|%{DECIMAL})(?: ?[AO])?")
 # The lookarounds leave alone what has a currency's sign, or may be part of a spaced number.
 COUNT_AFTER = re.compile(
-    rf"((?:(?<!\d)(?<!\d ){SIGN} |{SIGN}|\d (?=\d{{3}}))?){START}{DECIMAL}[ -]?U"
+    rf"((?:(?<!\d)(?<!\d ){SIGN} |{SIGN}|\d (?=\d{{3}}))?){START}{DECIMAL}\+?[ -]?U"
 )
 COUNT_BEFORE = re.compile(
     rf"Q ?{DECIMAL}(?:[-/]{DECIMAL})?(?![.,:'-]?\d| ?{SIGN}(?! ?\d)| \d{{3}}| \d\d(?![.,]?\d))"
@@ -31,11 +31,11 @@ AMOUNT = re.compile(
     rf"(?P<leading>(?:{SIGN} ?)*)"
     rf"(?:(?P<whole>\d{{1,3}}(?:[ .,']\d{{3}})+|\d+)(?P<point> [.,] ?|[.,] | ?{RAISED}|[ :-])"
     r"(?P<cents>\d\d)(?![.,']?\d| \d{3})"
-    r"|(?P<number>\d{1,3}(?: \d{3})+(?!\d)(?:[.,]\d+)?|\d+(?:[.,']\d+)*))"
+    r"|(?P<number>\d{1,3}(?: \d{3})+(?!\d)(?:[.,']\d+)*|\d+(?:[.,']\d+)*))"
     rf"(?P<trailing>(?: ?{SIGN})*)"
 )
 STRANGE_START = re.compile(r"[?Q][ :]*$")
-STRANGE_END = re.compile(r" ?[?U]")
+STRANGE_END = re.compile(r" ?[?UF]|[/+]")
 
 
 @dataclass
@@ -68,7 +68,8 @@ class Amount:
         if number:
             return read_number(number, currency, country)
         units = int(re.sub(r"\D", "", whole))
-        if point in (" ", ":", ", ") and not self.marks and cents not in SHOP_CENTS:
+        doubtful = point == ", " or (point in " :" and not self.marks)
+        if doubtful and cents not in SHOP_CENTS:
             raise UnclearValue(TWO_READINGS)
         is_cents = point != "-" or not is_range(units, cents)
         return read_number(f"{units}.{cents if is_cents else 0}", currency, country)
@@ -92,9 +93,11 @@ def with_side(found: re.Match[str]) -> str:
     space, sign, more, other_space = found.groups()
     if more:
         return f"{sign};{more.lstrip()}"
+    leads = bool(SIGN_LEADS.search(found.string))
+    trailing = SIGN_TRAILS.search(found.string)
     if bool(space) != bool(other_space):
-        leads = bool(space)
-    elif (leads := bool(SIGN_LEADS.search(found.string))) == bool(SIGN_TRAILS.search(found.string)):
+        leads = bool(space) and (leads or not (trailing and sign in trailing[0]))
+    elif leads == bool(trailing):
         leads = bool(re.match(r"\d+[.,]\d\d", found.string[found.end() :]))
         if leads == bool(re.search(r"[.,]\d\d$", found.string[: found.start()])):
             raise UnclearValue(TWO_READINGS)

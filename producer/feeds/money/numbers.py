@@ -20,6 +20,8 @@ SHOP_CENTS = frozenset(["00", "50", "90", "95", "99"])  # how nearly all prices 
 def marks_decimals(sign: str, currency: str | None, country: str | None) -> bool:
     """For the sign in 1.299 or 1,299."""
     digits = get_currency_precision(currency) if currency else 2
+    if digits == 3 and decimal_sign_of(country) not in (None, sign):
+        raise UnclearValue(f"the {sign!r} may mark decimals or thousands")
     if digits != 2 or sign == "," or currency == "IDR":
         return digits == 3
     if usual := decimal_sign_of(country):

@@ -65,7 +65,7 @@ def read_money(
             return NO_PRICE
         price: Price = attempt(name, reader, text, currency, country) or NO_PRICE
         if cents and WHOLE.fullmatch(text):
-            return Price(*(amount and amount / 100 for amount in price[:2]), price.signs)
+            return price._replace(selling=price.selling and price.selling / 100)
         return price
 
     def named(price: Price, name: str) -> str | None:

@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from unicodedata import normalize
 
-from hangtag.producer.feeds.markup import Attributes, Renderer, shown
+from hangtag.producer.feeds.markup import TAG, Attributes, Renderer, shown
 from hangtag.producer.feeds.money.currencies import SHARED, USUAL, WORDLIKE, codes, local_sign
 
 # The symbol for each list in words.toml. Any other word is "?".
@@ -86,7 +86,7 @@ def signs_in(outlined: str) -> list[str]:
 
 @cache
 def vocabulary() -> tuple[re.Pattern[str], dict[str, str]]:
-    """A pattern for every known phrase, and the symbol of each without its spaces."""
+    """A pattern for every known phrase, and the symbol of each."""
     lists = tomllib.loads(files(__package__).joinpath("words.toml").read_text("utf-8"))
     known = {
         folded(phrase.strip()): SYMBOLS[name]
@@ -106,24 +106,24 @@ def vocabulary() -> tuple[re.Pattern[str], dict[str, str]]:
         return r"(?<![^\W\d])" * phrase[0].isalpha() + text + r"(?![^\W\d])" * phrase[-1].isalpha()
 
     ordered = sorted(known, key=len, reverse=True)
-    symbols = {phrase.replace(" ", ""): symbol for phrase, symbol in known.items()}
-    return re.compile(f"({'|'.join(map(pattern, ordered))})(?: ?:|\\.)?"), symbols | marks
+    ending = r"(?: ?:|(?<![$€£])\.)?"
+    return re.compile(f"({'|'.join(map(pattern, ordered))}){ending}"), known | marks
 
 
 @lru_cache(maxsize=4096)
 def outline_of_words(text: str) -> str:
     """Of text with no digits. A crawl has few different ones, whatever its prices."""
     phrases, symbols = vocabulary()
-    if (alone := text.strip()).upper() in WORDLIKE:
+    if (alone := text.lstrip()).upper() in WORDLIKE:
         return text.replace(alone, symbols[alone.upper()])
     text = re.sub(SIGN, lambda found: found[0] if found[0] == MONEY else "?", text)
     text = re.sub(r"\b[A-Z]{3}\b", lambda m: symbols[m[0]] if m[0] in WORDLIKE else m[0], text)
-    outlined = phrases.sub(lambda found: symbols[found[1].replace(" ", "")], folded(text))
+    outlined = phrases.sub(lambda found: symbols[re.sub(r" ?\$ ?", "$", found[1])], folded(text))
     return re.sub(r"\?[ ?.']*\?|\?\.", "?", UNKNOWN.sub("?", outlined))
 
 
 def outline(text: str, country: str | None) -> str:
-    text = shown(text, PriceRenderer)[:MAX_PRICE_CHARACTERS]
+    text = shown(text, PriceRenderer, TAG)[:MAX_PRICE_CHARACTERS]
     if not text.isascii():
         text = SUPERSCRIPT_CENTS.sub(lambda found: RAISED + found[1] if found[1] else "", text)
         text = normalize("NFKC", UNBROKEN_GROUP.sub("'", text))

@@ -108,7 +108,7 @@ def money_among(amounts: list[Amount], value: Callable[[Amount], float]) -> list
         return own if own[0].has_decimals or not strange else []
     if own and not any(map(label_of, own)):
         raise UnclearValue(TWO_READINGS)
-    return [amount for amount in own if label_of(amount) or amount.has_decimals]
+    return [a for a in own if a.has_decimals or (label_of(a) and not a.is_exposed)]
 
 
 def selling_and_original(amounts: list[Amount], values: list[float]) -> tuple[float, float | None]:

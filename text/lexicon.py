@@ -53,7 +53,7 @@ class Lexicon:
             and not word.endswith(self.not_endings)
         ):
             ending = next(ending for ending in self.endings if word.endswith(ending))
-            for cut in range(SHORTEST_PREFIX, len(word) - len(ending)):
+            for cut in range(SHORTEST_PREFIX, len(word) - len(ending) - SHORTEST_PREFIX + 1):
                 if (word[cut:],) in self.nouns:  # a listed compound says more than its ending
                     return word[:cut], word[cut:]
             if len(word) >= len(ending) + SHORTEST_PREFIX:

@@ -112,8 +112,8 @@ class Picker:
         cells, objects = {}, {}
         for field, value in values.items():
             if type(value) is str:
-                if (text := value.strip()) is not value:
-                    text = mended(value).strip() if value[-1] == "\xa0" else text  # half of an à
+                if (text := value.strip()) is not value and value[-1] == "\xa0":
+                    text = mended(value).strip()  # it may be half of a mis-decoded à
                 if text in EMPTY:
                     continue
                 if text[0] not in "[{" or type(value := structured(text)) is str:

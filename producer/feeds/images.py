@@ -88,10 +88,10 @@ def references(value: Any, depth: int = 0) -> Iterator[str]:
 def is_plain(text: str, page: str | None) -> bool:
     """Whether a cell is one reference and no more, as nearly all are."""
     return not (
-        MAYBE_MORE.search(text)
-        or text == page
+        text == page
+        or MAYBE_MORE.search(text.replace("&amp;", "&") if text.startswith("http") else text)
         or text.partition("?")[0].endswith(PAGE_ENDINGS)
-        or NO_PHOTO.match(text)
+        or (not text.startswith("http") and NO_PHOTO.match(text))
     )
 
 

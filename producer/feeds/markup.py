@@ -1,5 +1,6 @@
 """The text that a browser would show for a cell."""
 
+import html
 import re
 from functools import lru_cache
 from html.parser import HTMLParser
@@ -46,6 +47,9 @@ def mended(text: str) -> str:
 
 @lru_cache(maxsize=1024)
 def _mended(text: str) -> str:
+    if not looks_damaged(unescaped := ENTITY.sub(lambda found: html.unescape(found[0]), text)):
+        return unescaped  # the usual case, in a tenth of ftfy's time
+
     import ftfy
 
     # Its other fixes would change text that is as the shop meant it.

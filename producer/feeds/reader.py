@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from operator import itemgetter
 from typing import Any
 
@@ -75,6 +75,7 @@ def stored_product(row: Mapping[str, Any]) -> StoredProduct | str:
     return StoredProduct(id=record.id, image_url=record.image_url, record=record)
 
 
+@lru_cache(maxsize=1024, typed=True)  # most of a damaged row is its brand, country and price again
 def clean(name: str, text: str) -> str:
     if isinstance(text, Number) or not looks_damaged(text):
         return text
@@ -235,28 +236,33 @@ class Feed:
         except UnclearValue:
             return sale_is_on(cells, cells.get("date"), self.day_first)
 
+    def sale(self, cells: dict[str, Any], line: int) -> tuple[tuple[str, str], ...] | None:
+        """Takes out the cells of a sale, and gives those that hold on the offer's date.
+
+        None if it cannot be told whether they do.
+        """
+        sale = {name: cells.pop(name) for name in sorted(SALE_CELLS) if name in cells}
+        reductions = tuple(cell for cell in sale.items() if cell[0] not in SALE_DATES)
+        dates = " to ".join(sale[name] for name in SALE_DATES if name in sale)
+        if not (dates and reductions):
+            return reductions
+        is_on = self.value(line, "prices on sale", self.sale_is_on, dates, cells | sale)
+        return None if is_on is None else reductions * is_on
+
     def money(self, cells: dict[str, Any], line: int) -> tuple[Any, ...]:
-        """The currency, price and original price. It takes what is no field out of `cells`."""
-        money = {name: cells.get(name) for name in ("currency", "price", "original_price")}
-        is_on = True
-        if not SALE_CELLS.isdisjoint(cells):
-            sale = {name: cells.pop(name) for name in sorted(SALE_CELLS & cells.keys())}
-            dates = [sale[name] for name in SALE_DATES if name in sale]
-            if dates and len(sale) > len(dates):
-                text = " to ".join(dates)
-                is_on = self.value(line, "prices on sale", self.sale_is_on, text, cells | sale)
-            if is_on:
-                money |= {name: text for name, text in sale.items() if name not in SALE_DATES}
+        """The currency, price and original price."""
+        sale = () if SALE_CELLS.isdisjoint(cells) else self.sale(cells, line)
+        price, original = cells.get("price"), cells.get("original_price")
+        currency, country = cells.get("currency"), cells.get("country")
         # A crawl has few different prices, and reading one costs as much as the rest of its row.
-        country = cells.get("country")
-        key = country, *money.items(), *map(type, money.values())
-        if key not in self.prices:
+        key = price, original, currency, country, sale, type(price), type(original)
+        if (found := self.prices.get(key)) is None:
             if len(self.prices) > PRICES_REMEMBERED:
                 self.prices.clear()
-            given = {name: text for name, text in money.items() if text}
             attempt = partial(self.value, line)
-            self.prices[key] = read_money(given, country, self.reading.cents, attempt)
-        return (self.prices[key][0], None, None) if is_on is None else self.prices[key]
+            found = read_money(cells | dict(sale or ()), country, self.reading.cents, attempt)
+            found = self.prices[key] = found if sale is not None else (found[0], None, None)
+        return found
 
     def product(self, row: Mapping[str, Any], line: int) -> Product | str:
         """The product, or what is wrong with the row."""
@@ -271,12 +277,14 @@ class Feed:
             if is_remark or "id" not in cells:
                 return f"it has no {' or '.join(self.reading.needs)}"
         everything = " ".join(cells.values())
-        if looks_damaged(everything):
-            cells = {name: text for name, cell in cells.items() if (text := clean(name, cell))}
         if len(everything) > MAX_FIELD_CHARACTERS:
             # Such as a description in the title's column. The product still gets its record.
             cells = {name: type(text)(text[:MAX_FIELD_CHARACTERS]) for name, text in cells.items()}
-        if "title" in cells and (labelled := STRUCTURED_TITLE.fullmatch(cells["title"])):
+        if looks_damaged(everything):
+            cells = {name: text for name, cell in cells.items() if (text := clean(name, cell))}
+        if ":" in (title := cells.get("title", "")) and (
+            labelled := STRUCTURED_TITLE.fullmatch(title)
+        ):
             cells["title"] = labelled[2]
         if country := cells.get("country"):
             cells["country"] = country_code(country)

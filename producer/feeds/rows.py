@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 from hangtag.producer.feeds.formats.header import HEADER_WITHIN_LINES, Header, Row
 from hangtag.producer.feeds.formats.json_text import json_rows
-from hangtag.producer.feeds.formats.lines import TOO_LONG, Line, is_whole, pieces_of, whole_lines
+from hangtag.producer.feeds.formats.lines import TOO_LONG, Line, is_whole, pieces_of, skip_rest
 from hangtag.producer.feeds.formats.tables import split, table_rows
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.locations import IMAGE_SUFFIX
@@ -20,8 +20,9 @@ IMAGE_ALONE = re.compile(rf"(https?:)?//\S.*|[^,;\t|]+{IMAGE_SUFFIX}", re.IGNORE
 
 
 def listed_images(pieces: Iterator[Line]) -> Iterator[Row]:
-    for number, line in whole_lines(pieces):
-        if line is None:
+    for number, line in pieces:
+        if not is_whole(line):
+            skip_rest((number, line), pieces)
             yield number, TOO_LONG
         elif (text := line.strip()) and text[0] != "#":
             yield number, {"image_url": text}

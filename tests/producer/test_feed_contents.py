@@ -184,16 +184,18 @@ def test_translated_woocommerce_exports(header):
         f"{PAGE}|Tee|9001|7||{URL}|Tops|40.00|4.95|Fernhill|50.00|0.00\n",
         "Product ID;Active (0/1);Name *;Categories (x,y,z...);Price tax included;Wholesale price;"
         "Discount amount;Discount percent;Discount from (yyyy-mm-dd);Discount to (yyyy-mm-dd);"
-        f"Manufacturer;Image URLs (x,y,z...)\n7;1;Tee;Tops;50;9;;20;2020-01-01;;Fernhill;{URL},{URL}2\n",
-        "Product ID;Image;Name;Reference;Category;Price (tax excl.);Price (tax incl.);Brand;Old price\n"
-        f"7;{URL};Tee;demo_1;Tops;33.333333;40.000000;Fernhill;50\n",
+        "Manufacturer;Image URLs (x,y,z...)\n"
+        f"7;1;Tee;Tops;50;9;;20;2020-01-01;;Fernhill;{URL},{URL}2\n",
+        "Product ID;Image;Name;Reference;Category;Price (tax excl.);Price (tax incl.);"
+        f"Brand;Old price\n7;{URL};Tee;demo_1;Tops;33.333333;40.000000;Fernhill;50\n",
         "sku,store_view_code,attribute_set_code,product_type,categories,name,visibility,price,"
         "special_price,base_image,additional_attributes,configurable_variations\n"
         "7-S,,Top,simple,,Tee S,Not Visible Individually,50.000000,40.000000,,,\n"
         f'7,,Top,configurable,Tops,Tee,Catalog,,,{URL},manufacturer=Fernhill,"sku=7-S,size=S"\n'
         "7,fr,Top,configurable,,Haut,,,,,,\n",
-        '<rss xmlns:g="urn:g"><channel><item><g:id>7</g:id><g:structured_title><g:digital_source_type>'
-        "default</g:digital_source_type><g:content>Tee</g:content></g:structured_title>"
+        '<rss xmlns:g="urn:g"><channel><item><g:id>7</g:id><g:structured_title>'
+        "<g:digital_source_type>default</g:digital_source_type><g:content>Tee</g:content>"
+        "</g:structured_title>"
         f"<g:image_link>{URL}</g:image_link><g:price>50</g:price><g:sale_price>40</g:sale_price>"
         "<g:brand>Fernhill</g:brand><g:product_type>Tops</g:product_type></item></channel></rss>",
         "id\ttitle\tstructured_title\timage_link\tprice\tsale_price\tbrand\tproduct_type\n"

@@ -163,7 +163,8 @@ def test_any_amount_in_any_style(cents, signs, style):
     assert priced(style.format(text))[0] == cents / 100
 
 
-MARKETS = """en_US:USD en_GB:GBP en_IN:INR en_AU:AUD en_ZA:ZAR de_DE:EUR de_CH:CHF de_AT:EUR fr_FR:EUR
+MARKETS = """
+en_US:USD en_GB:GBP en_IN:INR en_AU:AUD en_ZA:ZAR de_DE:EUR de_CH:CHF de_AT:EUR fr_FR:EUR
 fr_CA:CAD es_ES:EUR es_MX:MXN es_CL:CLP es_PE:PEN it_IT:EUR nl_NL:EUR pt_BR:BRL pt_PT:EUR pl_PL:PLN
 cs_CZ:CZK hu_HU:HUF ro_RO:RON sv_SE:SEK da_DK:DKK nb_NO:NOK fi_FI:EUR tr_TR:TRY ru_RU:RUB uk_UA:UAH
 he_IL:ILS ar_AE:AED ar_KW:KWD ja_JP:JPY ko_KR:KRW zh_CN:CNY th_TH:THB id_ID:IDR vi_VN:VND""".split()

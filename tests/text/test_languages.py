@@ -52,6 +52,7 @@ TITLES = {
     "ナイキコート プリーツスカート ベルト付き": "skirt",
     "レザー スーツケース": OTHER,
     "Damen Shirt mit Print": "t-shirt",
+    "Golfrock": "skirt",
     "Oxford shirt": "casual-shirt",
     "Pull col polo en laine": "sweater",
     "Short en jean": "shorts",

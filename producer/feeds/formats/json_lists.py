@@ -143,13 +143,12 @@ class Finder:
     def rows_in(self, value: Any, line: int) -> Iterable[Row]:
         """Of one whole value: a product, or a page of them."""
         if isinstance(value, dict):
+            if (own := self.traits_of_keys(tuple(value))).named and not own.wrappers:
+                return ((line, value),)  # nearly every row, so it gets a short way through
             found = self.inside(value, ())
-            if not found and not self.is_empty_page(value):
+            is_empty_page = not own.named and any(value[key] == [] for key in own.wrappers)
+            if not found and not is_empty_page:
                 return ((line, value),)
         else:
             found = list(self.candidates(value, (), listed=True))
         return self.rows([(line, *candidate) for candidate in found], line)
-
-    def is_empty_page(self, value: dict[str, Any]) -> bool:
-        own = self.traits_of_keys(tuple(value))
-        return not own.named and any(value[key] == [] for key in own.wrappers)

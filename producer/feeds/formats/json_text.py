@@ -119,10 +119,11 @@ def document_rows(scanner: Scanner, finder: Finder) -> Iterator[Row]:
 
 
 def object_on(line: str) -> dict[str, Any] | None:
-    with suppress(ValueError, RecursionError):
-        if isinstance(value := DECODER.decode(line.rstrip().removesuffix(",")), dict):
-            return value
-    return None
+    try:
+        value, end = DECODER.raw_decode(line)
+    except ValueError, RecursionError:
+        return None
+    return value if isinstance(value, dict) and not line[end:].strip(", \t\r\n") else None
 
 
 def line_rows(pieces: Iterator[Line], finder: Finder) -> Iterator[Row]:
@@ -142,6 +143,6 @@ def json_rows(first: Line, pieces: Iterator[Line], header: Header) -> Iterator[R
     by_line = object_on(start) is not None
     if not by_line and start[0] == "{" and start[-1] not in "[{" and is_whole(first[1]):
         head += islice(pieces, 1)  # the first line may be the damaged one
-        by_line = head[-1][1].rstrip().endswith("}") and object_on(head[-1][1]) is not None
+        by_line = head[-1][1].rstrip().endswith("}") and object_on(head[-1][1].lstrip()) is not None
     rest, finder = chain(head, pieces), Finder(header)
     return line_rows(rest, finder) if by_line else document_rows(Scanner(rest, first[0]), finder)

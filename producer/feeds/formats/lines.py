@@ -13,7 +13,8 @@ Line = tuple[int, str]
 
 MAX_ROW_CHARACTERS = 4_000_000  # room for a whole page's HTML in a cell
 TOO_LONG = f"it is over {MAX_ROW_CHARACTERS:,} characters long"
-UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"]
+UTF_8 = "utf-8-sig"  # with or without a byte-order mark
+UNICODE = [UTF_8, "utf-16", "utf-16-le", "utf-16-be"]
 UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -21,8 +22,12 @@ def pieces_of(
     file: io.BufferedReader, header: Header, declared: str | None = None
 ) -> Iterator[Line]:
     """Lines, with a very long one in several pieces of the same number."""
-    found = chardet.detect(file.peek(), include_encodings=UNICODE, no_match_encoding="utf-8")
-    encoding = declared or found["encoding"] or "utf-8"
+    # Only UTF-16 has zero bytes. Given any other text, chardet would load 25 MB of language models.
+    sample = start if b"\0" in (start := file.peek()) else b""
+    found = chardet.detect(
+        sample, include_encodings=UNICODE, no_match_encoding=UTF_8, empty_input_encoding=UTF_8
+    )
+    encoding = declared or found["encoding"] or UTF_8
     errors = "surrogateescape" if encoding.lower().startswith("utf-8") else "replace"
     text, number = io.TextIOWrapper(file, encoding, errors, newline=""), 1
     while piece := text.readline(MAX_ROW_CHARACTERS):
@@ -49,11 +54,5 @@ def rest_of_line(first: Line, pieces: Iterator[Line]) -> Iterator[Line]:
         piece = None if is_whole(piece[1]) else next(pieces, None)
 
 
-def whole_lines(pieces: Iterator[Line]) -> Iterator[tuple[int, str | None]]:
-    """None for a line that is too long."""
-    for piece in pieces:
-        if is_whole(piece[1]):
-            yield piece
-        else:
-            deque(rest_of_line(piece, pieces), maxlen=0)
-            yield piece[0], None
+def skip_rest(first: Line, pieces: Iterator[Line]) -> None:
+    deque(rest_of_line(first, pieces), maxlen=0)

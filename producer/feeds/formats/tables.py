@@ -7,7 +7,13 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from hangtag.producer.feeds.formats.header import Row
-from hangtag.producer.feeds.formats.lines import MAX_ROW_CHARACTERS, TOO_LONG, Line, whole_lines
+from hangtag.producer.feeds.formats.lines import (
+    MAX_ROW_CHARACTERS,
+    TOO_LONG,
+    Line,
+    is_whole,
+    skip_rest,
+)
 from hangtag.shared.locations import IMAGE_SUFFIX
 
 LOCATION = re.compile(rf"//|{IMAGE_SUFFIX}", re.IGNORECASE)
@@ -44,7 +50,7 @@ def is_no_product(row: dict[str, Any]) -> bool:
     """For a total, or a Markdown fence or rule."""
     cells = iter(row.values())
     first = next(filter(None, cells), None)
-    if type(first) is not str or not NO_PRODUCT.fullmatch(first.strip()):
+    if type(first) is not str or first.isdecimal() or not NO_PRODUCT.fullmatch(first.strip()):
         return False
     return not any(isinstance(c, list | dict) or LOCATION.search(str(c)) for c in cells)
 
@@ -60,17 +66,19 @@ def are_rows(lines: list[Line], delimiter: str, width: int) -> bool:
 
 
 def table_rows(header: list[str], delimiter: str, pieces: Iterator[Line]) -> Iterator[Row]:
-    lines = whole_lines(pieces)
     again: deque[Line] = deque()
     taken: list[Line] = []
     too_long: list[Row] = []
 
     def remaining() -> Iterator[str]:
-        while line := again.popleft() if again else next(lines, None):
-            if line[1] is None:
-                too_long.append((line[0], TOO_LONG))
-            taken.append((line[0], line[1] or "\n"))
-            yield taken[-1][1]
+        while line := again.popleft() if again else next(pieces, None):
+            number, text = line
+            if not is_whole(text):
+                skip_rest(line, pieces)
+                too_long.append((number, TOO_LONG))
+                line = number, "\n"
+            taken.append(line)
+            yield line[1]
 
     reader = split(remaining(), delimiter, strict=True)
     while True:

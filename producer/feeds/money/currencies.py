@@ -84,6 +84,13 @@ def codes() -> frozenset[str]:
     return frozenset(list_currencies())
 
 
+def as_sign(text: str) -> str | None:
+    """As it is listed, if the text is exactly a sign or a code."""
+    if text in codes():
+        return text
+    return sign if (sign := text.casefold()) in USUAL or sign in SHARED else None
+
+
 @lru_cache(maxsize=512)
 def local_sign(country: str | None) -> tuple[str, str] | None:
     """How a country writes its own currency, and the code, if that sign is not listed here."""

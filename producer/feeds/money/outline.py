@@ -6,6 +6,7 @@ rules that read a price are written once for every language.
 
 import re
 import tomllib
+from collections import defaultdict
 from functools import cache, lru_cache
 from importlib.resources import files
 from unicodedata import normalize
@@ -96,18 +97,19 @@ def vocabulary() -> tuple[re.Pattern[str], dict[str, str]]:
     marks = {sign: chr(ord(MONEY) + index) for index, sign in enumerate(signs()) if sign}
     known = {folded(s): m for s, m in marks.items() if s not in WORDLIKE} | known
 
-    def pattern(phrase: str) -> str:
-        text = re.escape(phrase)
-        if len(phrase) > 1:
-            text = re.sub(r"(?<=.)\\\$$", r" ?\\$", text)  # US $
-            text = re.sub(r"^\\\$(?=..)", r"\\$ ?", text)  # $ US
-        if UNSPACED.search(phrase):
-            return text
-        return r"(?<![^\W\d])" * phrase[0].isalpha() + text + r"(?![^\W\d])" * phrase[-1].isalpha()
-
-    ordered = sorted(known, key=len, reverse=True)
-    ending = r"(?: ?:|(?<![$€£])\.)?"
-    return re.compile(f"({'|'.join(map(pattern, ordered))}){ending}"), known | marks
+    # Grouped by whether they begin and end a word, since a test for each would be slow to compile.
+    groups: dict[tuple[bool, bool], list[str]] = defaultdict(list)
+    for phrase in sorted(known, key=len, reverse=True):
+        spaced = not UNSPACED.search(phrase)
+        text = re.sub(r"(?<=.)\\\$$", r" ?\\$", re.escape(phrase))  # US $
+        text = re.sub(r"^\\\$(?=..)", r"\\$ ?", text)  # $ US
+        groups[spaced and phrase[0].isalpha(), spaced and phrase[-1].isalpha()].append(text)
+    order = (True, False), (True, True), (False, True), (False, False)  # US$, US, $US, then $
+    patterns = (
+        r"(?<![^\W\d])" * begins + f"(?:{'|'.join(groups[begins, ends])})" + r"(?![^\W\d])" * ends
+        for begins, ends in order
+    )
+    return re.compile(rf"({'|'.join(patterns)})(?: ?:|(?<![$€£])\.)?"), known | marks
 
 
 @lru_cache(maxsize=4096)

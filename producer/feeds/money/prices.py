@@ -4,21 +4,20 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from hangtag.producer.feeds.money.amounts import STRANGE_END, TWO_READINGS, Amount, amounts_in
-from hangtag.producer.feeds.money.currencies import codes, currency_named
+from hangtag.producer.feeds.money.currencies import as_sign, codes, currency_named
 from hangtag.producer.feeds.money.numbers import MAX_AMOUNT, read_number
 from hangtag.producer.feeds.money.objects import UNNAMED
-from hangtag.producer.feeds.money.outline import SIGN, outline, signs_in
+from hangtag.producer.feeds.money.outline import outline, signs_in
 from hangtag.producer.feeds.values import Number, UnclearValue
 from hangtag.shared.countries import currency_of
 
 PLAIN = re.compile(r"[0-9]{1,12}(\.[0-9]{1,2}|\.[0-9]{4,})?|[1-9](\.[0-9]+)?[eE][+-]?0?[0-9]")
-SIMPLE = re.compile(r"([^\d\s<&.,-]{0,4}\.? ?)([0-9]+(?:[.,][0-9]+)*)(\s?[^\d\s<&.,-]{0,4}\.?)")
-ONE_SIGN = re.compile(rf"{SIGN} ?1|1(?: ?{SIGN})?")
+# A number with one sign, as most prices are, needs no outline.
+SIMPLE = re.compile(r"(?:([^\d\s.]{1,4})\s?)?([0-9]+(?:[.,][0-9]+)*)(?(1)|\s?([^\d\s.]{1,4}))")
 
 # In outlines; outline.SYMBOLS has the letters.
 RANGE = re.compile(r" ?[–~T] ?| ?- |-")
@@ -42,7 +41,8 @@ def read_currency(text: str, country: str | None) -> str | None:
     """The ISO 4217 code that `text`, a code, sign or whole price, names, if it names one."""
     if text.upper() in codes():
         return text.upper()
-    if not (signs := signs_in(outline(text, country))) and text.isalpha():
+    signs = [sign] if (sign := as_sign(text)) else signs_in(outline(text, country))
+    if not signs and text.isalpha():
         raise UnclearValue("it names no currency")
     return currency_named(signs, None, country)
 
@@ -158,13 +158,6 @@ def read_outline(outlined: str, stated: str | None, country: str | None) -> Pric
     return Price(*selling_and_original(priced, list(filter(None, values))), signs)
 
 
-@lru_cache(maxsize=1024)
-def simple_signs(before: str, after: str, country: str | None) -> tuple[str, ...] | None:
-    """The sign, if that is all there is around a number. Most prices are written so."""
-    outlined = outline(f"{before}1{after}", country)
-    return tuple(signs_in(outlined)) if ONE_SIGN.fullmatch(outlined) else None
-
-
 def read_price(text: str, stated: str | None, country: str | None) -> Price:
     """`stated` is the currency that the row has in a cell of its own."""
     if isinstance(text, Number) or PLAIN.fullmatch(text):
@@ -174,9 +167,9 @@ def read_price(text: str, stated: str | None, country: str | None) -> Price:
     if text == UNNAMED:
         raise UnclearValue("no key of it names the amount; add --map price=PATH")
     found = SIMPLE.fullmatch(text)
-    if not found or (signs := simple_signs(found[1], found[3], country)) is None:
+    if not found or not (sign := as_sign(found[1] or found[3])):
         return read_outline(outline(text, country), stated, country)
     currency = None
     with suppress(UnclearValue):
-        currency = currency_named(list(signs), stated, country)
-    return Price(read_number(found[2], currency, country) or None, None, signs)
+        currency = currency_named([sign], stated, country)
+    return Price(read_number(found[2], currency, country) or None, None, (sign,))

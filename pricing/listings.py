@@ -9,7 +9,7 @@ from hangtag.shared.records import Garment, Product, Record
 from hangtag.text.lexicon import category_in
 from hangtag.text.words import title_words
 
-# Past this, listings are sampled evenly: more would barely move a price, and would cost over 700 MB.
+# Past this, listings are sampled evenly: more would barely move a price, and cost over 700 MB.
 MAX_LISTINGS = 150_000
 
 

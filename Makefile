@@ -32,7 +32,7 @@ bench: .venv/with-test,train,bench .venv/img2dataset
 	$(BIN)/python -m benchmarks.backends
 	$(BIN)/python -m benchmarks.fleet
 	$(BIN)/python -m benchmarks.pricing
-	$(BIN)/python -m benchmarks.results
+	$(BIN)/python -m benchmarks.history
 	$(BIN)/python -m benchmarks.half
 	$(BIN)/python -m benchmarks.autoscale
 
@@ -64,9 +64,11 @@ $(VENV): .python-version
 	@touch $@
 
 # Strict, because mypy and import-linter cannot follow the import hook of a usual editable install.
+# Compiled, as pip would: where PYTHONDONTWRITEBYTECODE is set, each start would take a second more.
 .venv/with-%: pyproject.toml constraints.txt $(FOLDERS) $(VENV)
 	@echo "Installing into .venv" >&2
-	@$(UV) pip install --quiet --python .venv --constraints constraints.txt \
+	@$(UV) pip install --quiet --python .venv --compile-bytecode --constraints constraints.txt \
 		--reinstall-package hangtag --config-settings-package hangtag:editable_mode=strict \
 		--editable '.$(if $(filter base,$*),,[$*])'
+	@$(BIN)/python -m compileall -q build/__editable__.*
 	@touch $@

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hangtag.api import classify, fit_book, quote, results, run, stream
+    from hangtag.api import changes, classify, fit_book, quote, results, run, stream
     from hangtag.client import Client
     from hangtag.shared.errors import HangtagError
     from hangtag.shared.records import Product, Record
@@ -16,6 +16,7 @@ __all__ = [
     "HangtagError",
     "Product",
     "Record",
+    "changes",
     "classify",
     "fit_book",
     "quote",

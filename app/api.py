@@ -9,13 +9,13 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from hangtag.producer.feeds.inputs import Input, check_exists, read_inputs
-from hangtag.producer.feeds.reader import Reading
+from hangtag.producer.feeds.reader import Reading, needs_for
 from hangtag.shared.records import Record
 from hangtag.shared.settings import LOCAL_JOB, Settings
-from hangtag.shared.storage.results import ResultStore, decode_record
 
 if TYPE_CHECKING:
     from hangtag.categories import Classified
+    from hangtag.market.changes import Change
     from hangtag.pricing.fitting.assessment import Assessment
     from hangtag.pricing.pricer import Method
     from hangtag.pricing.quotes import Quote
@@ -39,7 +39,7 @@ def stream(
     """Yields a record for each offer, in order, in bounded memory.
 
     An input is a feed, image, folder or URL, a dict of a product's fields, or an iterable of those.
-    With `out` the records are also stored there, and those it already holds are not made again.
+    With `out` the records are also stored there, and those it already holds are not stored again.
     `settings` are those of `hangtag run`, such as `masks=True`, `colors=3` or `book="book.json"`.
     With no `book`, prices are learned from the inputs and from `out`. If an input is an iterator,
     records come as it yields, and only `out` is learned from.
@@ -56,7 +56,7 @@ def _records(
     from hangtag.local import LocalRun
 
     check_exists(inputs)
-    products = read_inputs(flattened(inputs), Reading(), settings)
+    products = read_inputs(flattened(inputs), Reading(needs_for(settings)), settings)
     return iter(LocalRun(products, settings, job, lazy or any(map(is_live, inputs))))
 
 
@@ -71,10 +71,27 @@ def run(
 
 
 def results(
-    location: Location, *, job: str | None = None, all_jobs: bool = False
+    location: Location, *, job: str | None = None, all_jobs: bool = False, **filters: Any
 ) -> Iterator[Record]:
-    """Each offer's newest stored record: overall, in `job`, or in each job with `all_jobs`."""
-    return map(decode_record, ResultStore(os.fspath(location)).newest(job, all_jobs).lines())
+    """Each offer's newest good record: overall, in `job`, or in each job with `all_jobs`.
+
+    `filters` are those of `hangtag results`: `status`, `brand`, `category`, `shop`, `since`,
+    `until`, `current` and `history`.
+    """
+    from hangtag.queries import open_catalogue, select
+
+    return select(open_catalogue(location), job=job, all_jobs=all_jobs, **filters).records()
+
+
+def changes(location: Location, **filters: Any) -> Iterator[Change]:
+    """What is new, gone, back, dearer or cheaper, by date and shop.
+
+    `filters` are `since`, `until`, `shop`, `brand` and `category`. Without dates, each shop's
+    latest crawl is compared with the one before.
+    """
+    from hangtag import queries
+
+    return iter(queries.changes(location, **filters))
 
 
 def fit_book(

@@ -6,10 +6,11 @@ import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import batched
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from hangtag.market.last_book import LastBook
 from hangtag.pricing.book import STARTER_NAME, PriceBook, starter_book
 from hangtag.pricing.listings import Listings
 from hangtag.pricing.market_book import AnyPricer, MarketPricer
@@ -20,10 +21,13 @@ from hangtag.producer.feeds.containers import rows_of
 from hangtag.producer.feeds.rows import Header
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.locations import scheme_of
-from hangtag.shared.records import Product, Record
+from hangtag.shared.records import Product, Record, digest
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.results import ResultStore
 from hangtag.text.brands import Brands
+
+if TYPE_CHECKING:
+    from hangtag.market.catalogue import Catalogue
 
 log = logging.getLogger(__name__)
 
@@ -105,46 +109,67 @@ def spooled[T: Product | Record](offers: Iterable[T], listings: Listings) -> Ite
     return replay(file, batches)
 
 
-def add_stored(listings: Listings, location: str | None) -> bool:
-    """Whether the location has records. A producer need not have access to it."""
-    found = False
+def catalogue_at(settings: Settings) -> Catalogue | None:
+    """A producer need not have access to the location."""
+    location = settings.results
     if location and (scheme_of(location) or os.path.exists(os.path.expanduser(location))):
+        from hangtag.market.catalogue import Catalogue
+
         try:
-            for record, _ in ResultStore(location).records(quiet=True):
-                listings.add(record)
-                found = True
+            return Catalogue(ResultStore(location), settings)
         except HangtagError as error:
             log.warning("stored prices are not learned from: %s", error)
-    return found
+    return None
 
 
 def default_pricer(
-    listings: Listings, settings: Settings, rates: Mapping[str, float], sources: list[str]
+    listings: Listings,
+    settings: Settings,
+    rates: Mapping[str, float],
+    sources: list[str],
+    catalogue: Catalogue | None,
+    will_store: bool,
 ) -> AnyPricer:
     """Says in one line what it learned from. `sources` are those of the `listings` so far."""
-    if add_stored(listings, settings.results):
-        sources = [*sources, str(settings.results)]
+    prior, aliases, last = Pricer(starter_book(), rates=rates), read_aliases(settings.brands), None
+    if catalogue is not None:
+        from hangtag.market.stored import stored_listings
+
+        inputs = digest(prior.version, aliases.aliases, rates)
+        last = LastBook(catalogue.store, inputs, len(catalogue), listings.offers)
+        if found := last.still_fitting():
+            log.info(
+                "prices: learned earlier from %s in %s", *(counted(found[1]), settings.results)
+            )
+            return MarketPricer(found[0], prior)
+        if len(catalogue):
+            sources = [*sources, str(settings.results)]
+            for listing in stored_listings(catalogue):
+                listings.add_listing(listing)
     skipped = ""
     if listings.has_prices:
         from hangtag.pricing.fitting.market import fit_market  # SciPy is slow to import
         from hangtag.pricing.fitting.offers import NO_PRICE
 
-        prior = Pricer(starter_book(), rates=rates)
-        book, products, causes = fit_market(listings.sorted(), prior, read_aliases(settings.brands))
+        book, products, causes = fit_market(listings.sorted(), prior, aliases)
         left_out = [f"{n:,} with {cause}" for cause, n in causes.items() if cause != NO_PRICE]
         skipped = f"; left out: {', '.join(left_out)}" * bool(left_out)
         if book:
+            sample = f" (a sample of one in {listings.one_in})" * (listings.one_in > 1)
             log.info(
                 "prices: learned from %s in %s, on top of the starter book%s",
-                f"{products:,} product{'s' * (products > 1)}"
-                + f" (a sample of one in {listings.one_in})" * (listings.one_in > 1),
-                " and ".join(sources),
-                skipped,
+                *(counted(products) + sample, " and ".join(sources), skipped),
             )
+            if last and will_store:
+                last.save(book, products)
             return MarketPricer(book, prior)
     why = "no listed prices to learn from" if sources else "streamed input is not learned from"
     log.info("prices: from the starter book alone: %s%s", why, skipped)
     return Pricer(load_book(STARTER_NAME, settings.brands), rates=rates)
+
+
+def counted(products: int) -> str:
+    return f"{products:,} product{'s' * (products > 1)}"
 
 
 def choose_pricer[T: Product | Record](
@@ -153,8 +178,13 @@ def choose_pricer[T: Product | Record](
     settings: Settings,
     method: Method = "slots",
     rates: Mapping[str, float] = {},
+    catalogue: Catalogue | None = None,
+    will_store: bool = False,
 ) -> tuple[Iterator[T], AnyPricer]:
-    """The offers again, and what is to price them. `live` ones are not read ahead."""
+    """The offers again, and what is to price them. `live` ones are not read ahead.
+
+    `will_store` says that their records will go to the settings' results location.
+    """
     if settings.book or method == "paper":
         book = load_book(settings.book or STARTER_NAME, settings.brands)
         return offers, Pricer(book, method, rates)
@@ -163,4 +193,6 @@ def choose_pricer[T: Product | Record](
         offers = spooled(offers, listings)
         if not listings.newest:  # the caller is about to say why
             return offers, Pricer(starter_book())
-    return offers, default_pricer(listings, settings, rates, [] if live else ["the input"])
+    catalogue = catalogue_at(settings) if catalogue is None else catalogue
+    sources = [] if live else ["the input"]
+    return offers, default_pricer(listings, settings, rates, sources, catalogue, will_store)

@@ -51,7 +51,7 @@ def open_job(
     from hangtag.pricing.book import starter_book
 
     settings = replace(settings, book=book and os.fspath(book))
-    products, pricer = choose_pricer(products, live, settings)
+    products, pricer = choose_pricer(products, live, settings, will_store=True)
     if book is None and pricer.book is starter_book():  # the workers have it
         return Enqueuer(job, JobSpec(settings.options), settings), products
     spec = JobSpec(settings.options, pricer.version, book_is_default=book is None)

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import chain, groupby
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -24,9 +24,9 @@ from hangtag.shared.errors import HangtagError
 from hangtag.shared.locations import scheme_of
 from hangtag.shared.records import Product, Record, StoredProduct
 from hangtag.shared.settings import Settings
-from hangtag.shared.storage.results import ResultStore, decode_record
 
 if TYPE_CHECKING:
+    from hangtag.market.selection import Unit
     from hangtag.pricing.fitting.assessment import Assessment
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,9 @@ class ExplainedRecord(Record, frozen=True, kw_only=True):
     explanation: dict[str, Any]
 
 
-def read_listed(inputs: Iterable[Input], reading: Reading) -> Iterator[Product | Record]:
+def read_listed(
+    inputs: Iterable[Input], reading: Reading, per: Unit = "offer"
+) -> Iterator[Product | Record]:
     """A folder or S3 prefix holds results; so may a feed, if `hangtag results` wrote it."""
     reading.keep_records, settings = True, Settings.load()
 
@@ -51,9 +53,12 @@ def read_listed(inputs: Iterable[Input], reading: Reading) -> Iterator[Product |
 
     for stored, group in groupby(inputs, is_store):
         for location in map(str, group if stored else ()):
-            if (first := next(lines := ResultStore(location).newest().lines(), None)) is None:
+            from hangtag.market.catalogue import Catalogue
+            from hangtag.market.selection import Selected, Selection
+
+            if not (catalogue := Catalogue.open(location, settings)):
                 raise HangtagError(f"{location} holds no results")
-            yield from map(decode_record, chain([first], lines))
+            yield from Selected(catalogue, Selection(per=per)).records()
         for product in () if stored else read_inputs(group, reading, settings):
             yield product.record if isinstance(product, StoredProduct) else product
 
@@ -81,9 +86,11 @@ def fit(
     from hangtag.pricing.fitting.offers import gather
 
     aliases = read_aliases(Settings.load(brands=brands).brands)
+    # The trend is by the month, so more sightings would only weigh a long-listed product more.
+    offers = read_listed(inputs, reading, per="offer a month")
     listed = (
         (one.product, one.garments) if isinstance(one, Record) else (one, [])
-        for one in map(partial(with_defaults, reading.defaults), read_listed(inputs, reading))
+        for one in map(partial(with_defaults, reading.defaults), offers)
     )
     return assessed_book(
         BookFit(gather(listed, aliases, selling), rates), inherited_widenings(starter_book())

@@ -139,7 +139,7 @@ def from_hub(name: str, cache: Path) -> Path:
 def from_bucket(location: str, cache: Path) -> Path:
     """Kept under a name that changes whenever any of its files does."""
     bucket = open_blobs(location)
-    etags = {key: bucket.etag(key) for key in bucket.keys("") if MODEL_FILE.fullmatch(key)}
+    etags = {entry.key: entry.version for entry in bucket.entries(MODEL_FILE)}
     if MANIFEST not in etags:
         raise HangtagError(f"{location} is not a whole model folder: it has no {MANIFEST}")
     folder = cache / "models" / digest(location, etags)

@@ -44,7 +44,7 @@ class Item(Struct, frozen=True, gc=False):
         return replace(
             self,
             superclass=first.superclass,
-            subclass=first.subclass,
+            subclass=first.subclass or "",
             color=color.family if color else "",
             rgb=bytes.fromhex(color.hex[1:]) if color else b"",
             complexity=first.complexity,

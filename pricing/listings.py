@@ -26,7 +26,7 @@ class Listings:
     def __init__(self) -> None:
         self.newest: dict[tuple[str, ...], Listing] = {}
         self.today = f"{datetime.now(UTC):%Y-%m-%d}"
-        self.one_in = 1
+        self.offers, self.one_in = 0, 1
         self.has_prices = False
 
     def add(self, offer: Product | Record) -> None:
@@ -35,6 +35,10 @@ class Listings:
             listing = Listing(day, offer.processed_at, offer.product, offer.garments[:1])
         else:
             listing = Listing(offer.date or self.today, "now", offer, ())  # later than any time
+        self.add_listing(listing)
+
+    def add_listing(self, listing: Listing) -> None:
+        self.offers += 1
         product = listing.product
         key = product.title or "", product.id, product.shop or "", product.country or ""
         if not self._is_sampled(key):

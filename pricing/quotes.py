@@ -24,7 +24,7 @@ class Quote(Struct, frozen=True, omit_defaults=True, kw_only=True):
     listed_price: float | None
     listed_currency: str | None
     gap_percent: float | None
-    price: Price
+    price: Price | None  # None only for a stored record that has none
     flags: list[str]
     explanation: dict[str, Any] | None = None
 
@@ -46,8 +46,7 @@ def price_flags(product: Product, price: Price | None) -> list[str]:
     return [IMPLAUSIBLE_FLAG] if listed and price and is_implausible(listed, price) else []
 
 
-def quote_of(pricer: AnyPricer, product: Product, explain: bool = False) -> Quote:
-    price = pricer.quote(product)
+def quote_with(product: Product, price: Price | None, flags: list[str]) -> Quote:
     return Quote(
         id=product.id,
         title=product.title,
@@ -56,9 +55,18 @@ def quote_of(pricer: AnyPricer, product: Product, explain: bool = False) -> Quot
         listed_currency=product.currency,
         gap_percent=gap_percent(product, price),
         price=price,
-        flags=price_flags(product, price),
-        explanation=pricer.explain(product) if explain else None,
+        flags=flags,
     )
+
+
+def quote_of(pricer: AnyPricer, product: Product, explain: bool = False) -> Quote:
+    price = pricer.quote(product)
+    quote = quote_with(product, price, price_flags(product, price))
+    return replace(quote, explanation=pricer.explain(product)) if explain else quote
+
+
+def as_quote(one: Quote | Record) -> Quote:
+    return one if isinstance(one, Quote) else quote_with(one.product, one.price, one.flags)
 
 
 def garment_price(
@@ -72,7 +80,10 @@ def garment_price(
 def repriced(pricer: AnyPricer, record: Record, product: Product) -> Record:
     """`product` is the record's own, or that with other values."""
     title = lexicon().category(title_words(product.title, product.brand))
-    price = garment_price(pricer, product, title, record.garments)
+    if record.options.no_photos and record.garments and record.garments[0].box is None:
+        price: Price | None = pricer.quote(product)
+    else:
+        price = garment_price(pricer, product, title, record.garments)
     flags = [flag for flag in record.flags if flag != IMPLAUSIBLE_FLAG]
     return replace(
         record,

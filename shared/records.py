@@ -11,14 +11,15 @@ SCHEMA = 1
 Status = Literal["ok", "no_garment", "failed"]
 Verdict = Literal["below", "within", "above"]
 Evidence = Literal["strong", "weak", "none"]
+UNKNOWN_CATEGORY_FLAG = "category_unknown"
 
 
 def digest(*values: object) -> str:
     return hashlib.blake2b(msgspec.json.encode(values), digest_size=12).hexdigest()
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+def timestamp(when: datetime | None = None) -> str:
+    return (when or datetime.now(UTC)).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
 class Listing(Struct, frozen=True, kw_only=True):
@@ -58,6 +59,7 @@ class Options(Struct, frozen=True, kw_only=True):
     attributes: bool | UnsetType = UNSET
     embeddings: bool | UnsetType = UNSET
     shortcut: Literal["off", "broad"] | UnsetType = UNSET
+    no_photos: bool | UnsetType = UNSET
 
 
 class Versions(Struct, frozen=True, kw_only=True):
@@ -89,15 +91,17 @@ class Attribute(Struct, frozen=True):
 
 
 class Garment(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """From text alone, it has no confidence, box, colours or complexity, and maybe no subclass."""
+
     zone: str
     superclass: str
-    subclass: str
-    confidence: float
+    subclass: str | None
+    confidence: float | None
     alternatives: list[Alternative]
-    box: tuple[int, int, int, int]  # x, y, width, height
+    box: tuple[int, int, int, int] | None  # x, y, width, height
     mask: Mask | None = None
     colors: list[Color]
-    complexity: float
+    complexity: float | None
     attributes: dict[str, Attribute] | None = None
     embedding: list[float] | None = None
 

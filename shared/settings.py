@@ -28,6 +28,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     book: str | None = None
     brands: str | None = None
     models: str | None = None
+    no_photos: bool = False
     masks: bool = False
     attributes: bool = False
     embeddings: bool = False
@@ -41,7 +42,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_image_bytes: Annotated[int, Meta(gt=0)] = 64_000_000
     threads: Annotated[int, Meta(ge=1, le=512)] = field(default_factory=usable_cores)
     cache: str = field(default_factory=lambda: str(user_cache_path("hangtag")))
-    vision_cache_mb: Annotated[float, Meta(ge=0, le=1e7)] = 250
+    vision_cache_mb: Annotated[float, Meta(ge=0, le=1e7)] | None = None
     backend: Literal["auto", "tensorrt", "cuda", "cpu"] = "auto"
     gpu_batch: Annotated[int, Meta(ge=1, le=1024)] = 64
     engine_cache: str | None = None
@@ -84,6 +85,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     @property
     def options(self) -> Options:
+        if self.no_photos:
+            return Options(no_photos=True)
         return Options(
             masks=self.masks,
             colors=self.colors,
@@ -96,9 +99,8 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def preview_limit(self) -> int:
         return 2**50 if self.previews == "all" else int(self.previews)
 
-    @property
-    def vision_cache_bytes(self) -> int:
-        return int(self.vision_cache_mb * 1e6)
+    def vision_cache_bytes(self, default_mb: float) -> int:
+        return int(1e6 * (default_mb if self.vision_cache_mb is None else self.vision_cache_mb))
 
     @property
     def writable_cache(self) -> Path:

@@ -7,6 +7,7 @@ import sys
 
 import click
 
+from hangtag.cli.changes import changes
 from hangtag.cli.classify import classify, classify_fit
 from hangtag.cli.engines import engines
 from hangtag.cli.fleet.enqueue import enqueue
@@ -32,6 +33,7 @@ def hangtag() -> None:
 for command in (
     run,
     results,
+    changes,
     report,
     enqueue,
     worker,

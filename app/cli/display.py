@@ -9,18 +9,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from hangtag.export import flat_quote
-from hangtag.pricing.quotes import IMPLAUSIBLE_FLAG, Quote
+from hangtag.cli.output import printable
+from hangtag.pricing.quotes import IMPLAUSIBLE_FLAG, Quote, as_quote
 from hangtag.shared.records import Record
 
 UNPIPED_WIDTH = 118  # every column fits, and so does the line in a CI log
 VERDICTS = {"below": "unusually low", "within": "usual", "above": "unusually high"}
 WIDEST = 140  # wider rows are hard to follow across
-
-
-def printable(text: str) -> str:
-    """Crawled text could hold escape codes that a terminal would obey."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 class StreamingTable:
@@ -65,23 +60,22 @@ class QuoteTable(StreamingTable):
         super().__init__(file)
         self.with_reasons = with_reasons
 
-    def add(self, quote: Quote | Record) -> None:
+    def add(self, priced: Quote | Record) -> None:
         self.start_row()
-        row = flat_quote(quote)
+        price = (quote := as_quote(priced)).price
+        verdict = price and price.verdict and VERDICTS[price.verdict]
         cells = (
             quote.title or quote.id,
             quote.brand,
             quote.listed_price and f"{quote.listed_price:,.2f}",
-            quote.price,
-            None if row["gap_percent"] is None else f"{row['gap_percent']:+,.0f}%",
-            row["price_evidence"],
-            "implausible"
-            if IMPLAUSIBLE_FLAG in quote.flags
-            else VERDICTS.get(row["price_verdict"]),
+            price,
+            None if quote.gap_percent is None else f"{quote.gap_percent:+,.0f}%",
+            price and price.evidence,
+            "implausible" if IMPLAUSIBLE_FLAG in quote.flags else verdict,
         )
         self.print_row(*(Text(printable(str(cell or ""))) for cell in cells))
-        if self.with_reasons and row["price_reason"]:
-            self.console.print(Text(f"  {printable(row['price_reason'])}", "dim"))
+        if self.with_reasons and price and price.reason:
+            self.console.print(Text(f"  {printable(price.reason)}", "dim"))
 
 
 class RecordTable(StreamingTable):
@@ -110,11 +104,12 @@ class RecordTable(StreamingTable):
                 for color in garment.colors[:3]
                 if color is garment.colors[0] or color.share >= 0.12
             ]
+            sure = "" if garment.confidence is None else f" {garment.confidence:.0%}"
             self.print_row(
                 name,
-                Text(f"{garment.subclass} {garment.confidence:.0%}{others}"),
+                Text(f"{garment.subclass or garment.superclass}{sure}{others}"),
                 Text(", ").join(crops),
-                Text(f"{garment.complexity:.2f}"),
+                Text("" if garment.complexity is None else f"{garment.complexity:.2f}"),
                 Text(str(record.price or "not a garment by its title")),
             )
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from hangtag.cli.output import FORMATS
 from hangtag.shared.errors import HangtagError
 
 Command = Callable[..., Any]
@@ -77,6 +78,20 @@ def record_options(command: Command) -> Command:
     ):
         option = click.option(flag, is_flag=True, default=None, help=f"Add each garment's {added}.")
         command = option(command)
+    text_alone = "Fetch no photo; the category comes from the text."
+    return click.option("--no-photos", is_flag=True, default=None, help=text_alone)(command)
+
+
+def market_filters(command: Command) -> Command:
+    for option in (
+        click.option("--category", multiple=True, help="Only this zone, superclass or subclass."),
+        click.option("--brand", multiple=True, help="Only this brand."),
+        click.option("--shop", multiple=True, help="Only this shop."),
+        click.option("--until", metavar="DATE", help="Up to and including this day."),
+        click.option("--since", metavar="DATE", help="From this day on."),
+        click.argument("location", required=False),
+    ):
+        command = option(command)
     return command
 
 
@@ -105,6 +120,12 @@ previews_option = click.option(
     "--previews",
     metavar="N|all",
     help="Keep thumbnails of the first N for `report`.  [default: 1000]",
+)
+format_option = click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["table", *FORMATS]),
+    help="[default: as the file's name says; else a table on a terminal, and jsonl in a pipe]",
 )
 out_option = click.option(
     "--out", "-o", type=Path, metavar="FILE", help="Write here, not to standard output."

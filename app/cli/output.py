@@ -1,5 +1,6 @@
 """What several commands print."""
 
+import codecs
 import gc
 import logging
 import sys
@@ -7,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO, cast
 
 import msgspec
 
@@ -20,8 +21,10 @@ log = logging.getLogger(__name__)
 FORMATS = ("jsonl", "csv", "parquet")
 
 
-def format_for(kind: str | None, out: Path | None) -> str:
+def format_for(kind: str | None, out: Path | None, table_on_terminal: bool = False) -> str:
     suffix = out.suffix[1:].lower() if out else ""
+    if table_on_terminal and not (kind or out) and sys.stdout.isatty():
+        return "table"
     kind = kind or (suffix if suffix in FORMATS else "jsonl")
     if kind == "parquet" and not out and sys.stdout.isatty():
         raise HangtagError("Parquet is not text; add --out FILE")
@@ -66,16 +69,28 @@ def print_lines(
         raise HangtagError(nothing)
 
 
+def printable(text: str) -> str:
+    """Crawled text could hold escape codes that a terminal would obey."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
 def print_table(
-    names: Sequence[str], figures: Sequence[str], rows: Iterable[Sequence[str]]
+    names: Sequence[str],
+    figures: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    file: BinaryIO | None = None,
 ) -> None:
     """The columns of `names` come first, and those of `figures` are set to the right."""
     from rich.console import Console
     from rich.table import Table
+    from rich.text import Text
 
     table = Table(*names, box=None, pad_edge=False)
     for name in figures:
         table.add_column(name, justify="right")
     for row in rows:
-        table.add_row(*row)
-    Console(width=200).print(table)
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    to_screen = file in (None, sys.stdout.buffer)
+    text = None if to_screen or not file else codecs.getwriter("utf-8")(file)
+    width = None if to_screen and sys.stdout.isatty() else 200
+    Console(file=cast(TextIO | None, text), width=width).print(table)

@@ -2,7 +2,6 @@
 
 import codecs
 import logging
-import sys
 from collections import Counter
 from itertools import chain
 from pathlib import Path
@@ -14,12 +13,12 @@ from hangtag.cli.options import (
     book_option,
     brands_option,
     feed_options,
+    format_option,
     out_option,
     pairs,
     stored_option,
 )
 from hangtag.cli.output import (
-    FORMATS,
     format_for,
     log_skipped,
     print_lines,
@@ -117,12 +116,7 @@ def fit(
 @click.option("--method", type=click.Choice(["slots", "paper"]), default="slots", show_default=True)
 @click.option("--date", metavar="YYYY-MM", help="Price as in this month.")
 @click.option("--explain", is_flag=True, help="Add the slots and words behind each price.")
-@click.option(
-    "--format",
-    "kind",
-    type=click.Choice(["table", *FORMATS]),
-    help="[default: as the file's name says; else a table on a terminal, and jsonl in a pipe]",
-)
+@format_option
 @out_option
 @stored_option
 @rate_option
@@ -143,13 +137,12 @@ def quote(
     from hangtag import prices
     from hangtag.books import is_live
     from hangtag.cli.parallel import on_all_cores
-    from hangtag.export import export_quotes
     from hangtag.producer.feeds.inputs import check_exists
 
     check_exists(inputs)
     if out and out.exists() and any(Path(n).is_file() and out.samefile(n) for n in inputs):
         raise HangtagError(f"{out} is an input; name another file for --out")
-    kind = format_for(kind or ("table" if sys.stdout.isatty() and not out else None), out)
+    kind = format_for(kind, out, table_on_terminal=True)
     reading.needs, live = prices.QUOTE_NEEDS, any(map(is_live, inputs))
     quote_one, listed = prices.quoting(
         inputs, live, reading, Settings.load(**flags), method, pairs("--rate", rates), date, explain
@@ -168,5 +161,9 @@ def quote(
             for offer in listed:
                 table.add(quote_one(offer))
         else:
-            export_quotes(map(quote_one, listed), kind, file, for_spreadsheet=bool(out))
+            from hangtag.export import quote_tables, write_tables
+
+            write_tables(
+                quote_tables(map(quote_one, listed)), kind, file, for_spreadsheet=bool(out)
+            )
     log_skipped(reading.skipped)

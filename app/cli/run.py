@@ -67,9 +67,13 @@ def run(
     import msgspec
 
     from hangtag.producer.feeds.inputs import check_exists, estimate_count, read_inputs
+    from hangtag.producer.feeds.reader import needs_for
 
     settings = Settings.load(**flags)
+    reading.needs = needs_for(settings)
     check_exists(inputs)
+    if show and settings.no_photos:
+        raise HangtagError("--show draws photos, so it cannot go with --no-photos")
 
     from hangtag.books import is_live
     from hangtag.cli.display import RecordTable, progress_bar
@@ -92,8 +96,10 @@ def run(
                 if not statuses and (table or not sys.stdout.isatty()):
                     bar.start()  # not sooner: a first run shows the model's download here
                 statuses[record.status.replace("_", " ")] += 1
-                causes.update([record.error.code] if record.error else [])
-                bar.advance(task)
+                if record.error:
+                    causes[record.error.code] += 1
+                if not bar.disable:
+                    bar.advance(task)
                 if show and record.garments and len(shown) < MAX_SHOWN:
                     shown.append(record)
                 if table and not (preview and table.rows >= ROWS_BESIDE_STORED_RESULTS):
@@ -106,14 +112,13 @@ def run(
             bar.stop()
         if statuses:
             log.info(
-                "%s in %.1f s on %s%s%s%s%s",
+                "%s in %.1f s on %s%s%s%s",
                 counted(statuses),
                 time.monotonic() - started,
                 local.backend,
                 f"; failures: {counted(causes)}" if causes else "",
                 skipped_text(local.skipped + reading.skipped),
-                f"; {local.repriced:,} of those done were priced anew" if local.repriced else "",
-                f"; stored in {settings.results}" if settings.results else "",
+                f"; stored in {settings.results}" if local.is_stored else "",
             )
     if shown:
         from hangtag.report.steps import save_steps

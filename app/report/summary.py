@@ -1,24 +1,41 @@
 """Sums stored results up as one HTML page that needs no network."""
 
-import heapq
-import statistics
-from array import array
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from typing import Any
 
 import msgspec
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
 
-from hangtag.pricing.quotes import IMPLAUSIBLE_FLAG
+from hangtag.market.catalogue import fetch
+from hangtag.market.identity import preview_key
+from hangtag.market.selection import Selected
 from hangtag.shared.records import Preview, Record
+from hangtag.shared.storage.results import decode_record
 from hangtag.text.words import brand_key
 
 CHART_ROWS = 15  # more bars cannot be read on one screen
 CURRENCIES = 12  # each has two charts, which the page carries
 LISTED = 20  # of the most over- and underpriced: about a screen of each
 FLAGGED_LISTED = 100  # enough to see a pattern; `results` has them all
+COLUMNS = """brand superclass color_family price price_currency price_verdict listed_price flags
+error_code preview_key""".split()
 Card = dict[str, Any]
+
+PRICES = f"""
+select price_currency, arg_min({{name}}, position), count(*),
+    quantile_cont(price, [0.25, 0.5, 0.75]), median(listed_price) filter (price_verdict is not null)
+from products left join brands using (brand) where price is not null
+group by price_currency, {{key}}
+qualify row_number() over (
+    partition by price_currency order by count(*) desc, min(position)
+) <= {CHART_ROWS} order by count(*) desc, min(position)"""
+CHARTS = (
+    PRICES.format(name="superclass", key="superclass"),
+    PRICES.format(name="coalesce(brand, '(no brand)')", key="coalesce(brand_key, '')"),
+)
+FLAGGED = "regexp_matches(flags, '_disagrees')"
 
 
 def card_of(record: Record, preview: Preview | None = None) -> Card:
@@ -32,86 +49,69 @@ def card_of(record: Record, preview: Preview | None = None) -> Card:
     }
 
 
-class Prices:
-    """Fair and listed prices, by currency and group."""
-
-    def __init__(self) -> None:
-        self.groups: dict[str, dict[str, tuple[str, array[float], array[float]]]] = defaultdict(
-            dict
-        )
-
-    def add(self, key: str, name: str, record: Record) -> None:
-        assert record.price
-        groups = self.groups[record.price.currency]
-        if key not in groups:
-            groups[key] = name, array("d"), array("d")
-        groups[key][1].append(record.price.amount)
-        if record.price.verdict and record.listed_price:
-            groups[key][2].append(record.listed_price)
-
-    def rows(self, currency: str) -> list[dict[str, Any]]:
-        largest = heapq.nlargest(CHART_ROWS, self.groups[currency].values(), lambda g: len(g[1]))
-        return [
-            {
-                "name": name,
-                "count": len(fair),
-                "fair": statistics.quantiles(
-                    fair if len(fair) > 1 else fair * 2, method="inclusive"
-                ),
-                "listed": statistics.median(listed) if listed else None,
-            }
-            for name, fair, listed in largest
-        ]
+def previews_of(selected: Selected, keys: list[int], most: int) -> dict[int, Preview]:
+    """By their key. The newest are read first, and no more than are needed."""
+    found: dict[int, Preview] = {}
+    wanted, most = set(keys), min(most, len(keys))
+    for stored in selected.catalogue.store.previews(selected.choice.job) if most else ():
+        if (key := preview_key(stored.job, stored.offer)) in wanted:
+            found.setdefault(key, stored.preview)
+            if len(found) == most:
+                break
+    return found
 
 
-def summarise(
-    records: Iterable[Record], previews: Mapping[str, Preview], cards: int
-) -> dict[str, Any]:
-    """Counts cover every record. Cards go to those with a preview first."""
-    counts: dict[str, Counter[str]] = defaultdict(Counter)
-    by_category, by_brand = Prices(), Prices()
-    pictured: list[Card] = []
-    plain: list[Card] = []
-    flagged: list[Card] = []
-    extremes: dict[str, list[tuple[float, int, Record]]] = {"above": [], "below": []}
-    for number, record in enumerate(records):
-        counts["statuses"][record.status] += 1
-        if preview := previews.get(record.job + record.offer) if previews else None:
-            pictured.append(card_of(record, preview))
-        elif len(plain) < cards:
-            plain.append(card_of(record))
-        if record.error:
-            counts["failures"][record.error.code] += 1
-        if set(record.flags) - {IMPLAUSIBLE_FLAG}:
-            counts["flags"]["any"] += 1
-            if len(flagged) < FLAGGED_LISTED:
-                flagged.append(card_of(record))
-        if not (record.garments and (price := record.price)):
-            continue
-        garment = record.garments[0]
-        counts["currencies"][price.currency] += 1
-        counts["colors"].update(color.family for color in garment.colors[:1])
-        by_category.add(garment.superclass, garment.superclass, record)
-        by_brand.add(brand_key(record.brand), record.brand or "(no brand)", record)
-        if price.verdict:
-            counts["verdicts"][price.verdict] += 1
-        if price.verdict in extremes and record.listed_price and price.amount:
-            ratio, worst = record.listed_price / price.amount, extremes[price.verdict]
-            keep = heapq.heappush if len(worst) < LISTED else heapq.heappushpop
-            keep(worst, (max(ratio, 1 / ratio), -number, record))
-    currencies = [name for name, _ in counts["currencies"].most_common(CURRENCIES)]
+def figures(database: DuckDBPyConnection) -> dict[str, Any]:
+    def counts(column: str, where: str = "true") -> dict[str, int]:
+        query = f"""select {column}, count(*) as n from products
+            where {column} is not null and {where} group by all order by n desc, {column}"""
+        return dict(database.execute(query).fetchall())
+
+    charts = [database.execute(query).fetchall() for query in CHARTS]
+    fields = "name", "count", "fair", "listed"
     return {
-        **{name: dict(counts[name].most_common()) for name in ("statuses", "failures", "colors")},
-        "verdicts": counts["verdicts"],
-        "prices": {c: [by_category.rows(c), by_brand.rows(c)] for c in currencies},
-        **{
-            v: [card_of(r) for *_, r in sorted(worst, reverse=True)]
-            for v, worst in extremes.items()
+        "statuses": counts("status"),
+        "failures": counts("error_code"),
+        "colors": counts("color_family"),
+        "verdicts": counts("price_verdict"),
+        "flagged_count": sum(counts("status", FLAGGED).values()),
+        "prices": {
+            currency: [
+                [dict(zip(fields, row[1:], strict=True)) for row in rows if row[0] == currency]
+                for rows in charts
+            ]
+            for currency in list(counts("price_currency"))[:CURRENCIES]
         },
-        "flagged": flagged,
-        "flagged_count": counts["flags"]["any"],
-        "cards": (pictured + plain)[:cards],
     }
+
+
+def summarise(selected: Selected, tables: Iterable[pa.Table], cards: int) -> dict[str, Any]:
+    """`tables` have COLUMNS. Counts cover every product. Cards go to those with a preview first."""
+    products = pa.concat_tables(tables)
+    spellings = products["brand"].unique()
+    brands = pa.table(
+        [spellings, list(map(brand_key, spellings.to_pylist()))], ["brand", "brand_key"]
+    )
+    previews = previews_of(selected, products["preview_key"].to_pylist(), cards)
+    with selected.catalogue.query(lambda *_: False) as database:
+        database.register("products", products).register("brands", brands)
+        database.register("pictured", pa.table({"key": pa.array(previews, pa.int64())}))
+
+        def cards_of(where: str, order: str, most: int, pictures: bool = False) -> list[Card]:
+            query = f"""select position, lender, preview_key from products where {where}
+                order by {order}, position limit {most}"""
+            rows = fetch(database, query)
+            return [
+                card_of(decode_record(line), previews.get(key) if pictures else None)
+                for line, key in zip(selected.lines_of(rows), rows[2].to_pylist(), strict=True)
+            ]
+
+        return figures(database) | {
+            "above": cards_of("price_verdict = 'above'", "price / listed_price", LISTED),
+            "below": cards_of("price_verdict = 'below'", "listed_price / price", LISTED),
+            "flagged": cards_of(FLAGGED, "position", FLAGGED_LISTED),
+            "cards": cards_of("true", "preview_key not in (from pictured)", cards, pictures=True),
+        }
 
 
 def page(summary: Mapping[str, Any]) -> bytes:

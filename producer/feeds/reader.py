@@ -27,7 +27,9 @@ from hangtag.producer.feeds.variants import folding
 from hangtag.shared.countries import country_code
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.locations import is_web, resolve
+from hangtag.shared.pages import canonical_page, shop_of
 from hangtag.shared.records import SCHEMA, Product, Record, StoredProduct, digest
+from hangtag.shared.settings import Settings
 from hangtag.shared.storage.formats import check_format
 
 log = logging.getLogger(__name__)
@@ -39,6 +41,7 @@ PRODUCTS = "products"  # what --map takes besides fields: the list to read, in J
 # Merchant Center's structured_title, in a text feed, begins by saying who wrote it.
 STRUCTURED_TITLE = re.compile(r'(?:trained_algorithmic_media|default|(?=:")):("?)(.*)\1')
 SURROGATE = re.compile("[\ud800-\udfff]")
+PHOTO_NEEDS, NO_PHOTO_NEEDS = ("image_url",), ("title", "url", "image_url", "price")
 Opener = Callable[[], AbstractContextManager[io.BufferedReader]]
 
 
@@ -46,7 +49,7 @@ Opener = Callable[[], AbstractContextManager[io.BufferedReader]]
 class Reading:
     """How feeds are to be read, and a count of what could not be."""
 
-    needs: tuple[str, ...] = ("image_url",)  # a feed must have one of these
+    needs: tuple[str, ...] = PHOTO_NEEDS  # a feed must have one of these
     keep_records: bool = False
     defaults: Mapping[str, str] = field(default_factory=dict)
     mapping: Mapping[str, str] = field(default_factory=dict)
@@ -60,6 +63,10 @@ class Reading:
             raise HangtagError(f"{min(unknown)!r} is not a field; they are {', '.join(FIELDS)}")
         if self.base and not (is_web(self.base) or os.path.isdir(self.base)):
             raise HangtagError(f"--base takes a folder or an http(s) URL, not {self.base!r}")
+
+
+def needs_for(settings: Settings) -> tuple[str, ...]:
+    return NO_PHOTO_NEEDS if settings.no_photos else PHOTO_NEEDS
 
 
 def opener(path: str | os.PathLike[str]) -> Opener:
@@ -100,6 +107,7 @@ class Feed:
         self.name, self.base, self.reading, self.opener = name, base, reading, opener
         self.said: set[tuple[str, ...]] = set()
         self.rereadable = False
+        self.namesakes: Counter[str] = Counter()
         self.prices: dict[tuple[object, ...], tuple[Any, ...]] = {}
         self.pick = Picker({k: path for k, path in reading.mapping.items() if k != PRODUCTS})
 
@@ -264,6 +272,17 @@ class Feed:
             found = self.prices[key] = found if sale is not None else (found[0], None, None)
         return found
 
+    def derived_id(self, cells: Mapping[str, Any], image: str, line: int) -> str:
+        """A product that is to be stored keeps its id from one crawl to the next."""
+        is_stored = "image_url" in self.reading.needs
+        if is_stored and "url" in cells:
+            return digest(canonical_page(cells["url"]))
+        if image or self.reading.needs != NO_PHOTO_NEEDS:
+            return digest(image) if image else str(line)
+        name = digest(*map(cells.get, ("shop", "country", "date", "brand", "title")))
+        self.namesakes[name] += 1  # two rows of one title are still two products
+        return digest(cells.get("brand"), cells.get("title"), self.namesakes[name])
+
     def product(self, row: Mapping[str, Any], line: int) -> Product | str:
         """The product, or what is wrong with the row."""
         if self.reading.keep_records and "versions" in row and "schema" in row:
@@ -294,8 +313,10 @@ class Feed:
         cells["currency"], cells["price"], cells["original_price"] = self.money(cells, line)
 
         image = cells["image_url"] = self.image(cells, line) if "image_url" in cells else ""
+        if "shop" not in cells and "url" in cells:
+            cells["shop"] = shop_of(cells["url"])
         if "id" not in cells:
-            cells["id"] = digest(image) if image else str(line)
+            cells["id"] = self.derived_id(cells, image, line)
         if Number in map(type, cells.values()):
             cells = {name: str(v) if isinstance(v, Number) else v for name, v in cells.items()}
         return Product(**cells)

@@ -21,6 +21,7 @@ end
 for i = 4, #ARGV, 2 do redis.call('HSET', KEYS[1], ARGV[i], ARGV[i + 1]) end
 redis.call('EXPIRE', KEYS[1], ARGV[3])
 """
+DEFAULT_MB = 250  # of memory, which the queue needs more
 
 
 class RedisStore:
@@ -53,4 +54,5 @@ class RedisStore:
 
 
 def cache_store_in(ledger: Ledger, settings: Settings) -> RedisStore | None:
-    return RedisStore(ledger, limit) if (limit := settings.vision_cache_bytes) else None
+    limit = settings.vision_cache_bytes(DEFAULT_MB)
+    return RedisStore(ledger, limit) if limit else None

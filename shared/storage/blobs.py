@@ -1,9 +1,11 @@
 """Whole files under a folder or an S3 prefix, written atomically."""
 
+import logging
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.locations import scheme_of
@@ -11,6 +13,15 @@ from hangtag.shared.storage.files import atomic_write
 
 if TYPE_CHECKING:
     from hangtag.shared.storage.s3 import Bucket
+
+log = logging.getLogger(__name__)
+
+
+class Entry(NamedTuple):
+    key: str
+    size: int
+    version: str = ""  # changes when the content does
+    modified: float = 0  # a Unix time
 
 
 class Folder:
@@ -49,9 +60,33 @@ class Folder:
             raise HangtagError(f"{self.root / key}: {error.strerror}") from error
         return f"{found.st_ino} {found.st_size} {found.st_mtime_ns}"
 
-    def keys(self, prefix: str) -> Iterator[str]:
-        paths = sorted((self.root / prefix).rglob("*"))
-        return (path.relative_to(self.root).as_posix() for path in paths)
+    def delete(self, key: str) -> None:
+        try:
+            (self.root / key).unlink(missing_ok=True)
+        except OSError as error:
+            raise HangtagError(f"{self.root / key}: {error.strerror}") from error
+
+    def entries(self, named: re.Pattern[str], prefix: str = "") -> Iterator[Entry]:
+        """In the order of their keys, as on S3. `prefix` is empty or ends with a slash."""
+        try:
+            found = sorted(os.scandir(self.root / prefix), key=lambda entry: entry.name)
+        except FileNotFoundError, NotADirectoryError:
+            return
+        except OSError as error:
+            log.warning("%s is skipped: %s", self.root / prefix, error.strerror)
+            return
+        for entry in found:
+            if entry.is_dir(follow_symlinks=False):
+                yield from self.entries(named, f"{prefix}{entry.name}/")
+            elif named.fullmatch(key := prefix + entry.name) and entry.is_file():
+                try:
+                    stat = entry.stat()
+                except FileNotFoundError:
+                    continue
+                if os.access(entry.path, os.R_OK):
+                    yield Entry(key, stat.st_size, str(stat.st_mtime_ns), stat.st_mtime)
+                else:
+                    log.warning("%s is skipped: no permission to read it", entry.path)
 
 
 def open_blobs(location: str) -> Folder | Bucket:

@@ -19,6 +19,10 @@ SPAN = "select (select min(age) from entries), (select max(age) from entries)"
 SIZE = "select page_count * page_size from pragma_page_count, pragma_page_size"
 BUSY_SECONDS = 5  # another run's write takes milliseconds
 RENEWED_AT_ONCE = 256  # so that a hit does not cost a transaction
+TOO_SMALL = (
+    "the vision cache of %s MB is too small for this job, so the next crawl will analyse its "
+    "photos again; raise HANGTAG_VISION_CACHE_MB to 2,000 for each million photos"
+)
 
 
 class KeyValueStore(Protocol):
@@ -34,6 +38,10 @@ class SqliteStore:
         self.path, self.limit, self.lock = path, limit, threading.Lock()
         self.database: sqlite3.Connection | None = None
         self.used: dict[str, bytes] = {}  # to be made young again with the next write
+        self.oldest_used: int | None = (
+            None  # the age of the first entry that this run wrote or used
+        )
+        self.overflowed = False
         with self._guarded():
             path.parent.mkdir(parents=True, exist_ok=True)
             self.database = sqlite3.connect(path, timeout=BUSY_SECONDS, check_same_thread=False)
@@ -52,6 +60,8 @@ class SqliteStore:
                         self.path.unlink()
 
     def _write(self, database: sqlite3.Connection, entries: Mapping[str, bytes]) -> None:
+        if self.oldest_used is None:
+            self.oldest_used = (database.execute(SPAN).fetchone()[1] or 0) + 1
         with database:
             database.executemany(
                 "replace into entries (key, value) values (?, ?)",
@@ -63,9 +73,11 @@ class SqliteStore:
             if oldest is None:
                 return
             with database:
-                database.execute(
-                    "delete from entries where age <= ?", [(9 * oldest + newest) // 10]
-                )
+                cut = (9 * oldest + newest) // 10
+                database.execute("delete from entries where age <= ?", [cut])
+            if cut >= self.oldest_used and not self.overflowed:
+                self.overflowed = True
+                log.warning(TOO_SMALL, f"{self.limit / 1e6:,g}")
 
     def get(self, keys: Sequence[str]) -> list[bytes | None]:
         found: dict[str, bytes] = {}

@@ -1,27 +1,27 @@
-"""Results: JSON Lines parts under job=NAME/day=DATE/. The newest record of an offer counts."""
+"""Results: JSON Lines parts under job=NAME/day=DATE/. They are read through the catalogue."""
 
-import logging
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import batched
 
 import msgspec
 
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import SCHEMA, Preview, Record
-from hangtag.shared.storage.blobs import open_blobs
+from hangtag.shared.storage.blobs import Entry, open_blobs
 from hangtag.shared.storage.formats import check_format
-from hangtag.shared.storage.scratch import scratch_database
-
-log = logging.getLogger(__name__)
 
 PART = re.compile(r"(.*/)?part-[^/]*\.jsonl")
+# Since 0.3, a part's name ends with its number of records, so that a cut one is noticed.
+RECORD_COUNT = re.compile(r"-n(\d{1,9})\.jsonl$")
+DAY = re.compile(r"day=([\d-]+)/[^/]*$")
 PREVIEWS = "_previews/"  # Athena skips names that begin with an underscore
 PREVIEW_PART = re.compile(r".*/previews-[^/]*\.jsonl")
+LINES_REPORTED = 3  # of one part; a foreign file may have millions
 PARTS_AT_ONCE = 8  # hides S3's latency, within boto3's ten connections
 
 decode_record = msgspec.json.Decoder(Record).decode
@@ -37,8 +37,11 @@ class StoredPreview(msgspec.Struct):
     schema: int = SCHEMA
 
 
-class _Schema(msgspec.Struct):
+class _AnyRecord(msgspec.Struct):
+    """What tells a later release's record from another program's file."""
+
     schema: int
+    id: msgspec.Raw
 
 
 def check_job_name(job: str) -> str:
@@ -47,33 +50,34 @@ def check_job_name(job: str) -> str:
     return job
 
 
-class Newest:
-    """The newest record of each offer, or of each offer in each job."""
+def written_order(entry: Entry) -> tuple[str, str, str]:
+    day = DAY.search(entry.key)
+    return day[1] if day else "", entry.key.rpartition("/")[2], entry.key
 
-    def __init__(self, by_job: bool = False) -> None:
-        self.by_job = by_job
-        self.database = scratch_database(
-            "create table records (key text primary key, time text, line blob)"
-        )
 
-    def add(self, record: Record, line: bytes) -> None:
-        self.database.execute(
-            "insert into records values (?, ?, ?) on conflict (key) do update "
-            "set time = excluded.time, line = excluded.line where excluded.time > time",
-            (record.offer + record.job * self.by_job, record.processed_at, line),
-        )
-
-    def get(self, offer: str) -> Record | None:
-        row = self.database.execute("select line from records where key = ?", (offer,)).fetchone()
-        return decode_record(row[0]) if row else None
-
-    def lines(self) -> Iterator[bytes]:
-        with closing(self):
-            for (line,) in self.database.execute("select line from records order by rowid"):
-                yield line
-
-    def close(self) -> None:
-        self.database.close()
+def read_part[T](
+    key: str, content: bytes, convert: Callable[[Record], T], report: Callable[[str], None]
+) -> Iterator[tuple[T, bytes]]:
+    """What `convert` makes of each whole record, with its line."""
+    lines, damaged = content.splitlines(), 0
+    for number, line in enumerate(lines, 1):
+        try:
+            if (record := decode_record(line)).schema <= SCHEMA:
+                line.decode()  # the decoder does not check fields that it skips
+                yield convert(record), line
+                continue
+        except (ValueError, OverflowError, RecursionError) as error:
+            if line.strip() and (damaged := damaged + 1) <= LINES_REPORTED:
+                report(f"{key} line {number} is damaged and skipped: {error}")
+        with suppress(ValueError, RecursionError):
+            schema = msgspec.json.decode(line, type=_AnyRecord).schema
+            check_format(schema, SCHEMA, f"{key} has records of schema")
+    if damaged > LINES_REPORTED:
+        report(f"{key}: {damaged:,} lines are skipped in all")
+    if (named := RECORD_COUNT.search(key)) and len(lines) < int(named[1]):
+        report(f"{key} is cut off: it has {len(lines):,} of its {int(named[1]):,} lines")
+    elif not content.strip():
+        report(f"{key} is empty, so its records are lost")
 
 
 class ResultStore:
@@ -90,43 +94,20 @@ class ResultStore:
             folder, name = f"job={job}/day={now:%Y-%m-%d}", f"{now:%H%M%S%f}-{secrets.token_hex(4)}"
             if previews := [StoredPreview(job, r.offer, preview) for r, preview in ours if preview]:
                 self.blobs.put(f"{PREVIEWS}{folder}/previews-{name}.jsonl", encode(previews))
-            self.blobs.put(f"{folder}/part-{name}.jsonl", encode([record for record, _ in ours]))
+            records = encode([record for record, _ in ours])
+            self.blobs.put(f"{folder}/part-{name}-n{len(ours)}.jsonl", records)
 
-    def previews(self, job: str | None = None) -> dict[str, Preview]:
-        """By job and offer, joined. One that cannot be read is only a picture, and is left out."""
-        found, decode = {}, msgspec.json.Decoder(StoredPreview).decode
-        for _, content in self.parts(job, PREVIEWS, PREVIEW_PART):
+    def previews(self, job: str | None = None) -> Iterator[StoredPreview]:
+        """The newest first. One that cannot be read is only a picture, and is left out."""
+        prefix = PREVIEWS + (f"job={check_job_name(job)}/" if job else "")
+        parts = sorted(self.blobs.entries(PREVIEW_PART, prefix), key=written_order, reverse=True)
+        decode = msgspec.json.Decoder(StoredPreview).decode
+        for _, content in self.contents(parts):
             for line in content.splitlines():
                 with suppress(ValueError):
-                    stored = decode(line)
-                    found[stored.job + stored.offer] = stored.preview
-        return found
+                    yield decode(line)
 
-    def parts(
-        self, job: str | None, under: str = "", named: re.Pattern[str] = PART
-    ) -> Iterator[tuple[str, bytes]]:
-        prefix = under + (f"job={check_job_name(job)}/" if job else "")
-        keys = filter(named.fullmatch, self.blobs.keys(prefix))
+    def contents(self, entries: Iterable[Entry]) -> Iterator[tuple[str, bytes]]:
         with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
-            while group := list(islice(keys, PARTS_AT_ONCE)):
-                yield from zip(group, pool.map(self.blobs.get, group), strict=True)
-
-    def records(
-        self, job: str | None = None, quiet: bool = False
-    ) -> Iterator[tuple[Record, bytes]]:
-        """Every one, with its line. Unless `quiet`, a damaged line is reported."""
-        for key, content in self.parts(job):
-            for number, line in enumerate(content.splitlines(), 1):
-                try:
-                    schema = msgspec.json.decode(line, type=_Schema).schema
-                    check_format(schema, SCHEMA, f"{key} has records of schema")
-                    yield decode_record(line), line
-                except ValueError as error:
-                    if not quiet:
-                        log.warning("%s line %d is damaged and skipped: %s", key, number, error)
-
-    def newest(self, job: str | None = None, by_job: bool = False) -> Newest:
-        newest = Newest(by_job)
-        for record, line in self.records(job):
-            newest.add(record, line)
-        return newest
+            for keys in batched((entry.key for entry in entries), PARTS_AT_ONCE, strict=False):
+                yield from zip(keys, pool.map(self.blobs.get, keys), strict=True)

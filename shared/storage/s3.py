@@ -1,5 +1,6 @@
 """Whole objects under an S3 prefix. Credentials and endpoint come from the AWS_* variables."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,6 +10,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 from hangtag.shared.errors import HangtagError
+from hangtag.shared.storage.blobs import Entry
 
 CONFIG = Config(
     connect_timeout=5,
@@ -62,9 +64,14 @@ class Bucket:
         with self.explaining(key):
             return self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)["ETag"]
 
-    def keys(self, prefix: str) -> Iterator[str]:
+    def delete(self, key: str) -> None:
+        with self.explaining(key):
+            self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
+
+    def entries(self, named: re.Pattern[str], prefix: str = "") -> Iterator[Entry]:
         with self.explaining():
             pages = self.client.get_paginator("list_objects_v2")
             for page in pages.paginate(Bucket=self.bucket, Prefix=self.prefix + prefix):
-                for entry in page.get("Contents", []):
-                    yield entry["Key"].removeprefix(self.prefix)
+                for one in page.get("Contents", []):
+                    if named.fullmatch(key := one["Key"].removeprefix(self.prefix)):
+                        yield Entry(key, one["Size"], one["ETag"], one["LastModified"].timestamp())

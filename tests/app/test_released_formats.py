@@ -41,7 +41,7 @@ def test_results_and_their_previews(release):
     assert len(read) == len(stored) == 5
     assert all(holds(read[record["job"], record["id"]], record) for record in stored)
     previews = ResultStore(str(release / "results")).previews()
-    assert [preview.jpeg[:2] for preview in previews.values()] == [b"\xff\xd8"] * 2
+    assert [one.preview.jpeg[:2] for one in previews] == [b"\xff\xd8"] * 2
     command("report", release / "results", "--out", release / "report.html")
     assert "Straight-leg jeans" in (release / "report.html").read_text()
 

@@ -86,7 +86,7 @@ def test_a_job_keeps_a_bounded_sample_of_previews(fleet, shop):
     feed = fleet.feed(f"{shop.url}/jeans.jpg?n={n}" for n in range(50))
     for job, limit, kept in (("some", 37, 37), ("every", "all", 50)):
         fleet.hangtag("enqueue", feed, "--job", job, "--previews", limit, "--wait")
-        assert len(ResultStore(fleet.results).previews(job)) == kept
+        assert len([*ResultStore(fleet.results).previews(job)]) == kept
     assert len(fleet.records("--all")) == 100
 
 

@@ -18,7 +18,7 @@ from pyarrow import parquet
 from pycocotools import mask as run_lengths
 
 import hangtag as library
-from hangtag import local
+from hangtag import local_photos
 from hangtag.pipeline import record as record_stage
 from hangtag.text.lexicon import Lexicon
 from tests.support.helpers import EXAMPLES, HANGTAG, IMAGES, encoded, hangtag, json_lines
@@ -126,18 +126,23 @@ def test_bad_products_fail_alone_and_repeats_count_once(tmp_path):
     assert "1 repeated" in done.stderr
 
 
-def test_a_rerun_does_only_what_is_new_changed_or_failed(shop, tmp_path):
+def test_a_rerun_stores_only_what_is_new_changed_or_failed(shop, tmp_path):
     def run(price, **options):
-        shop.requests.clear()
+        before = set(tmp_path.glob("job=*/*/part-*"))
         names = {"jeans.jpg": 10, "hoodie.jpg": price, "late.jpg": 10}
         rows = [{"image_url": f"{shop.url}/{name}", "price": cost} for name, cost in names.items()]
         assert len(library.run(rows, out=tmp_path, allow_hosts="127.0.0.1", **options)) == 3
-        return sorted(path for _, path, _ in shop.requests)
+        parts = set(tmp_path.glob("job=*/*/part-*")) - before
+        stored = [json.loads(line) for part in parts for line in part.read_text().splitlines()]
+        return sorted(record["image_url"].rpartition("/")[2] for record in stored)
 
     assert len(run(20)) == 3
     shop.files["late.jpg"] = shop.files["jeans.jpg"]
-    assert run(15) == ["/hoodie.jpg", "/late.jpg"]
+    assert run(15) == ["hoodie.jpg", "late.jpg"]
     assert run(15) == []
+    shop.files["late.jpg"] = shop.files["sundress.jpg"]
+    assert run(15) == ["late.jpg"]
+    assert list(library.results(tmp_path))[-1].garments[0].subclass == "sundress"
     assert len(run(15, masks=True)) == len(run(15, job="tuesday")) == 3
     assert [(r.job, r.status) for r in library.results(tmp_path)] == [("tuesday", "ok")] * 3
     assert len(list(library.results(tmp_path, all_jobs=True))) == 6
@@ -245,7 +250,7 @@ def test_a_photo_gets_the_same_answer_however_it_was_saved(engines, tmp_path):
 
 
 def test_a_fault_while_a_record_is_made_ends_the_run(engines, monkeypatch, tmp_path):
-    monkeypatch.setattr(local, "load_engines", lambda _: engines)
+    monkeypatch.setattr(local_photos, "load_engines", lambda _: engines)
     monkeypatch.setattr(record_stage, "store_results", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         library.run(IMAGES, cache=tmp_path, vision_cache_mb=1)
@@ -253,7 +258,7 @@ def test_a_fault_while_a_record_is_made_ends_the_run(engines, monkeypatch, tmp_p
 
 def test_a_title_is_classified_once(engines, monkeypatch):
     titles, category = [], Lexicon.category
-    monkeypatch.setattr(local, "load_engines", lambda _: engines)
+    monkeypatch.setattr(local_photos, "load_engines", lambda _: engines)
     monkeypatch.setattr(
         Lexicon, "category", lambda self, words: titles.append(words) or category(self, words)
     )

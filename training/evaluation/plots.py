@@ -41,7 +41,7 @@ def badness(case: Case, taxonomy: Taxonomy) -> float:
         for level in LEVELS
         if (names := accepted(case, level, taxonomy))
     )
-    sureness = case.garment.confidence if case.garment else 0.5
+    sureness = (case.garment and case.garment.confidence) or 0.5
     return wrong * sureness + (0 if case.overlap is None else 1 - case.overlap)
 
 

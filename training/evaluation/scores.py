@@ -36,9 +36,8 @@ def accepted(case: Case, level: str, taxonomy: Taxonomy) -> Sequence[str]:
 
 
 def said(case: Case, level: str, taxonomy: Taxonomy, flat: bool = False) -> str:
-    return lifted(
-        case.garment.subclass if case.garment and not flat else case.flat, level, taxonomy
-    )
+    subclass = case.garment.subclass if case.garment and not flat else None
+    return lifted(subclass or case.flat, level, taxonomy)
 
 
 def pairs(
@@ -104,7 +103,9 @@ def box_precision(outcomes: Sequence[Outcome], taxonomy: Taxonomy) -> dict[str, 
     ]
     if not any(map(len, truths)):
         return {}
-    found = [boxes([(g.box, g.superclass, g.confidence) for g in one.garments]) for one in whole]
+    found = [
+        boxes([(g.box, g.superclass, g.confidence or 0) for g in one.garments]) for one in whole
+    ]
     result = MeanAveragePrecision().update(found, truths).compute()
     return {"box_map": mean([result.map50_95]), "box_map_50": mean([result.map50])}
 
@@ -112,7 +113,7 @@ def box_precision(outcomes: Sequence[Outcome], taxonomy: Taxonomy) -> dict[str, 
 def calibration(cases: Sequence[Case]) -> list[dict[str, Any]]:
     """How often the subclass is right, by band of confidence."""
     answers = [
-        (case.garment.confidence, case.garment.subclass in case.label.subclasses)
+        (case.garment.confidence or 0, case.garment.subclass in case.label.subclasses)
         for case in cases
         if case.garment and case.label.subclasses
     ]

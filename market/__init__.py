@@ -1,0 +1,1 @@
+"""What the stored records say together: products, their history, and what changed."""

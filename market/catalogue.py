@@ -1,0 +1,209 @@
+"""The catalogue: the stored records as Parquet, derived from the parts and queried with DuckDB."""
+
+import glob
+import logging
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import date
+from itertools import accumulate, chain, groupby
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute, parquet
+
+from hangtag.market.files import FILE, ROOT, CatalogueFiles
+from hangtag.market.rows import OFFERS
+from hangtag.market.segments import Piece, Segment, Span, plan
+from hangtag.market.tables import RECORDS, Tables, problems_in
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.records import digest
+from hangtag.shared.settings import Settings
+from hangtag.shared.storage.results import PART, PARTS_AT_ONCE, ResultStore, written_order
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+log = logging.getLogger(__name__)
+
+# A replaced segment stays this long, for any command that is still reading it.
+GRACE_SECONDS = 3600
+QUERY_MEMORY = "400MB"  # DuckDB spills past it, which keeps a command under 1 GB
+PROBLEMS_REPORTED = 20  # enough to see what is wrong, without flooding the terminal
+SLOW_BYTES = 200_000_000  # of parts; taking in more is a wait that needs explaining
+LISTED = re.compile(f"{FILE.pattern}|{PART.pattern}")
+
+# `recency` orders records by time and then by place, and holds the position in its low bits.
+POSITION = f"{2**40 - 1}"
+VIEW = """
+create temp view offers as
+select *, (epoch_us(processed_at)::hugeint << 40) + position as recency
+from (
+    select *, getvariable('starts')[file_index::integer + 1] + file_row_number as position
+    from read_parquet(getvariable('files'), hive_partitioning = false)
+)"""
+
+type Days = Callable[[date, date], bool]  # whether any day from one to the other is wanted
+
+
+def any_day(first: date, last: date) -> bool:
+    return True
+
+
+class Catalogue:
+    """Opening it takes in the parts that it lacks. A record's position is its place among all."""
+
+    def __init__(self, store: ResultStore, settings: Settings) -> None:
+        self.store, self.settings = store, settings
+        self.files = CatalogueFiles(store, settings)
+        self.update()
+
+    @classmethod
+    def open(cls, location: str, settings: Settings | None = None) -> Catalogue:
+        """Also names the parts that are damaged."""
+        catalogue = cls(ResultStore(location), settings or Settings.load())
+        damaged = (one for one in catalogue.segments if one.problems)
+        with catalogue.explaining():
+            problems = [p for s in damaged for p in problems_in(catalogue.files.path(s, "offers"))]
+        for problem in problems[:PROBLEMS_REPORTED]:
+            log.warning("%s", problem)
+        if len(problems) > PROBLEMS_REPORTED:
+            log.warning("and %d more such problems", len(problems) - PROBLEMS_REPORTED)
+        return catalogue
+
+    def __len__(self) -> int:
+        return self.starts[-1]
+
+    def update(self) -> None:
+        # The catalogue's keys sort first, so every part of a listed segment is listed too.
+        entries = list(self.store.blobs.entries(LISTED))
+        self.files.stored = {one.key: one for one in entries if one.key.startswith(ROOT)}
+        parts = sorted((one for one in entries if not one.key.startswith(ROOT)), key=written_order)
+        existing = self.files.segments()
+        groups = list(plan(parts, existing))
+        new = [part for one in chain(*groups) if not one.segment for part in one.parts]
+        if sum(part.size for part in new) > SLOW_BYTES:
+            log.info("adding %s parts to the catalogue, which is done once", f"{len(new):,}")
+        with self.explaining():
+            self.segments = list(map(self._segment, groups))
+        self.starts = list(accumulate((one.rows for one in self.segments), initial=0))
+
+        if obsolete := existing.keys() - set(self.segments):
+            settled = time.time() - GRACE_SECONDS
+            in_use = {
+                digest(part.key)
+                for segment, group in zip(self.segments, groups, strict=True)
+                if existing.get(segment, settled) >= settled
+                for piece in group
+                for part in piece.parts
+            }
+            self.files.delete(one.name for one in obsolete if one.span.first not in in_use)
+
+    def _segment(self, pieces: Sequence[Piece]) -> Segment:
+        if len(pieces) == 1 and (segment := pieces[0].segment):
+            if not self.files.is_stored(segment):
+                self.files.publish(segment)
+            return segment
+        several = []
+        for held, same in groupby(pieces, lambda piece: piece.segment):
+            if held:
+                several.append(
+                    Tables.read(*(self.files.path(held, t) for t in ("offers", "records")))
+                )
+            else:
+                several.append(Tables.of_parts(self.store.contents(one.parts[0] for one in same)))
+        tables = Tables.joined(several)
+        contents, days = tables.encoded(), compute.min_max(tables.offers["day"]).as_py()
+        segment = Segment(
+            Span.of([part for piece in pieces for part in piece.parts]),
+            first_day=days["min"] or date.min,
+            last_day=days["max"] or date.min,
+            rows=len(tables.offers),
+            problems=len(tables.problems),
+            offers_bytes=len(contents["offers"]),
+            records_bytes=len(contents["records"]),
+        )
+        self.files.put(segment, contents)
+        return segment
+
+    @contextmanager
+    def explaining(self, *errors: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException, *errors) as error:
+            raise HangtagError(
+                f"cannot read the catalogue ({str(error).splitlines()[0]}); if it is damaged, "
+                f"delete _catalogue in {self.store.location} and {self.files.cache.root}"
+            ) from None
+
+    def holding(self, days: Days) -> list[int]:
+        """The numbers of the segments that may hold those days."""
+        numbered = enumerate(self.segments)
+        return [n for n, one in numbered if one.rows and days(one.first_day, one.last_day)]
+
+    @contextmanager
+    def query(self, days: Days = any_day) -> Iterator[DuckDBPyConnection]:
+        """A database with the view `offers`, which has at least the records of `days`."""
+        import duckdb
+
+        chosen = self.holding(days)
+        with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
+            paths = list(pool.map(lambda n: self.files.path(self.segments[n], "offers"), chosen))
+        with tempfile.TemporaryDirectory() as spill, self.explaining(duckdb.Error):
+            options = {"memory_limit": QUERY_MEMORY, "temp_directory": spill}
+            options |= {"threads": str(min(self.settings.threads, 4))}  # each takes 100 MB of it
+            options |= {
+                "autoinstall_known_extensions": "false",
+                "preserve_insertion_order": "false",
+            }
+            with duckdb.connect(config={**options}) as database:
+                database.execute(
+                    "set enable_progress_bar = false; set parquet_metadata_cache = true"
+                )
+                if not paths:
+                    parquet.write_table(OFFERS.empty_table(), empty := f"{spill}/empty.parquet")
+                files = [glob.escape(str(path.absolute())) for path in paths] or [empty]
+                starts = [self.starts[number] for number in chosen] or [0]
+                database.execute("set variable files = $1", [files])
+                database.execute("set variable starts = $1::bigint[]", [starts])
+                yield database.execute(VIEW)
+
+    def read(self, number: int, columns: Sequence[str]) -> pa.Table:
+        """One segment's offers."""
+        with self.explaining():
+            return self._file(number, "offers").read(columns)
+
+    def _file(self, number: int, table: str) -> parquet.ParquetFile:
+        path = self.files.path(self.segments[number], table)
+        return parquet.ParquetFile(path, page_checksum_verification=True)
+
+    def take(self, positions: np.ndarray, columns: Sequence[str]) -> pa.Table:
+        """In the order given. The column `record` is asked for alone."""
+        table, schema = ("records", RECORDS) if columns == ["record"] else ("offers", OFFERS)
+        order = np.argsort(positions, kind="stable")
+        found = []
+        with self.explaining():
+            for number, rows in split(positions[order], self.starts):
+                file = self._file(number, table)
+                sizes = (file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))
+                for group, within in split(rows, list(accumulate(sizes, initial=0))):
+                    found.append(file.read_row_group(group, columns).take(within))
+        if not found:
+            return schema.empty_table().select(columns)
+        joined = pa.concat_tables(found).replace_schema_metadata()
+        return joined if (np.diff(positions) >= 0).all() else joined.take(np.argsort(order))
+
+
+def fetch(database: DuckDBPyConnection, query: str, *values: object) -> pa.Table:
+    return database.sql(query, params=values or None).to_arrow_table()
+
+
+def split(positions: np.ndarray, starts: Sequence[int]) -> Iterator[tuple[int, np.ndarray]]:
+    """Sorted positions, by the number of the range that they are in, and counted from its start."""
+    cuts = np.searchsorted(positions, starts)
+    for number in np.flatnonzero(np.diff(cuts)).tolist():
+        yield number, positions[cuts[number] : cuts[number + 1]] - starts[number]

@@ -1,0 +1,112 @@
+"""Where the catalogue's files are: beside the parts, and on this machine where that is needed.
+
+DuckDB reads local files, so those on S3 are copied to the cache folder, as they never change. A
+location that cannot be written to has its catalogue there alone.
+"""
+
+import logging
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from hangtag.market.segments import Segment
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.records import digest
+from hangtag.shared.settings import Settings
+from hangtag.shared.storage.blobs import Entry, Folder
+from hangtag.shared.storage.results import ResultStore
+
+log = logging.getLogger(__name__)
+
+# Each format has a folder of its own, so releases that share a location leave each other alone.
+FORMAT = 1
+ROOT = f"_catalogue/v{FORMAT}/"  # Athena skips names that begin with an underscore
+TABLES = ("offers", "records")
+FILE = re.compile(rf"{ROOT}(offers|records)/[^/]*\.parquet")
+
+
+class CatalogueFiles:
+    def __init__(self, store: ResultStore, settings: Settings) -> None:
+        self.blobs, self.writable = store.blobs, True
+        self.stored: dict[str, Entry] = {}
+        whole = self.blobs.root.resolve() if isinstance(self.blobs, Folder) else store.location
+        self.cache = Folder(
+            str(settings.writable_cache / "catalogues" / digest(os.fsencode(whole)))
+        )
+        self.cached = {entry.key: entry for entry in self.cache.entries(FILE)}
+        if not os.access(next(p for p in self.cache.root.parents if p.exists()), os.W_OK):
+            self.temporary = tempfile.TemporaryDirectory()
+            self.cache, self.cached = Folder(self.temporary.name), {}
+
+    def segments(self) -> dict[Segment, float]:
+        """The whole ones, with when each was written."""
+        found = {}
+        for entries in (self.cached, self.stored):
+            for key, entry in entries.items():
+                segment = Segment.named(key.rpartition("/")[2])
+                if segment and all(self._is_in(entries, segment, table) for table in TABLES):
+                    found[segment] = entry.modified
+        return found
+
+    @staticmethod
+    def _is_in(entries: Mapping[str, Entry], segment: Segment, table: str) -> bool:
+        entry = entries.get(f"{ROOT}{table}/{segment.name}")
+        return entry is not None and entry.size == segment.size_of(table)
+
+    def is_stored(self, segment: Segment) -> bool:
+        return all(self._is_in(self.stored, segment, table) for table in TABLES)
+
+    def path(self, segment: Segment, table: str) -> Path:
+        key = f"{ROOT}{table}/{segment.name}"
+        if isinstance(self.blobs, Folder) and self._is_in(self.stored, segment, table):
+            return self.blobs.root / key
+        if not self._is_in(self.cached, segment, table):
+            self._cache(key, self.blobs.get(key))
+        return self.cache.root / key
+
+    def _cache(self, key: str, content: bytes) -> None:
+        self.cache.put(key, content)
+        self.cached[key] = Entry(key, len(content))
+
+    def _store(self, key: str, content: bytes) -> bool:
+        if self.writable:
+            try:
+                self.blobs.put(key, content)
+                self.stored[key] = Entry(key, len(content))
+            except HangtagError as error:
+                log.debug("the catalogue is kept in the cache: %s", error)
+                self.writable = False
+        return self.writable
+
+    def put(self, segment: Segment, contents: Mapping[str, bytes]) -> None:
+        for table, content in contents.items():
+            key = f"{ROOT}{table}/{segment.name}"
+            if not (self._store(key, content) and isinstance(self.blobs, Folder)):
+                self._cache(key, content)
+
+    def publish(self, segment: Segment) -> None:
+        """One that only the cache has."""
+        for table in reversed(TABLES):
+            if self.writable:
+                self._store(f"{ROOT}{table}/{segment.name}", self.path(segment, table).read_bytes())
+
+    def delete(self, names: Iterable[str]) -> None:
+        for key in (f"{ROOT}{table}/{name}" for name in names for table in TABLES):
+            for blobs, entries in ((self.blobs, self.stored), (self.cache, self.cached)):
+                if entries.pop(key, None):
+                    with suppress(HangtagError):  # the next update tries again
+                        blobs.delete(key)
+
+    def read_summary(self, name: str) -> bytes:
+        """Empty if there is none."""
+        for blobs in (self.cache, self.blobs):
+            with suppress(HangtagError):
+                return blobs.get(ROOT + name)
+        return b""
+
+    def write_summary(self, name: str, content: bytes) -> None:
+        if not self._store(ROOT + name, content) or self.cached:
+            self.cache.put(ROOT + name, content)

@@ -29,7 +29,7 @@ class LocalRun:
     ) -> None:
         """`live` products are priced as they come, so the book cannot learn from them."""
         self.settings, self.job = settings, check_job_name(job)
-        self.backend = "text alone"
+        self.products, self.live, self.backend = products, live, "text alone"
         self.skipped: Counter[str] = Counter()
         self.is_stored = False  # true once all that was made is in the location
         self.catalogue: Catalogue | None = None
@@ -46,21 +46,25 @@ class LocalRun:
                 ResultStore(settings.results, write=True), settings
             )
             self.stored = stored.StoredRecords(self.catalogue, job)
-        self.products, self.pricer = choose_pricer(
-            products, live, settings, catalogue=self.catalogue, will_store=True
-        )
 
     def __iter__(self) -> Generator[Record]:
         # The first product is read before the models are, so that a bad feed is reported at once.
         if (first := next(self.products, None)) is None:
             return
-        products = self._distinct(chain([first], self.products))
+        products, pricer = choose_pricer(
+            chain([first], self.products),
+            self.live,
+            self.settings,
+            catalogue=self.catalogue,
+            will_store=True,
+        )
+        products = self._distinct(products)
         with ExitStack() as stack:
             if self.catalogue is not None:
                 self.writer = PartWriter(self.catalogue.store.write)
                 stack.callback(self._finish_writing, self.writer)
             if self.settings.no_photos:
-                build = TextRecordBuilder(self.job, self.pricer)
+                build = TextRecordBuilder(self.job, pricer)
                 for product in products:
                     yield self._keep(build(product), None)
                     self._check()
@@ -68,7 +72,7 @@ class LocalRun:
                 from hangtag.local_photos import PhotoRun
 
                 run = PhotoRun(self.settings, self.downloader, self._keep, self._check)
-                stack.enter_context(closing(run)).start(self.job, self.pricer)
+                stack.enter_context(closing(run)).start(self.job, pricer)
                 self.backend = run.backend
                 yield from run.records(products)
         if self.catalogue is not None:

@@ -42,15 +42,12 @@ def random_tower() -> bytes:
         values = rng.standard_normal(shape, np.float32) / math.sqrt(shape[-1] * 4)
         return values + ("norm" in name and name.endswith("weight"))
 
-    return (
-        TowerWriter(weights, {"tokens": Models().arrays("tower.npz")["tokens"]})
-        .write()
-        .SerializeToString()
-    )
+    tokens = {"tokens": Models().arrays("tower.npz")["tokens"]}
+    return TowerWriter(weights, tokens, fixable=True).write().SerializeToString()
 
 
 def offline_graphs(cache: Path) -> tuple[Graph, Graph]:
-    tower = graph_module.tower_graph("random", random_tower, cache)
+    tower = graph_module.tower_graph(Models(), "random", random_tower, cache)
     return graph_module.graphs(Models(), cache)[0], tower
 
 

@@ -16,8 +16,7 @@ from pathlib import Path
 import click
 from PIL import Image, ImageOps
 
-from hangtag.engines.classification.siglip import int8_tower
-from hangtag.engines.model_folder import Models
+from hangtag.engines.loading import load_engines
 from hangtag.producer.feeds.inputs import read_inputs
 from hangtag.producer.feeds.reader import Reading
 from hangtag.shared.records import Product
@@ -73,9 +72,12 @@ def write_feed(path: Path, rows: list[dict[str, str | None]]) -> Path:
 
 def own_cache(folder: Path) -> dict[str, str]:
     """Variables for a cache that has the models and nothing else."""
+    settings = Settings.load()
+    load_engines(settings).close()
     (cache := folder / "cache").mkdir()
-    tower = int8_tower(Models(), Settings.load().cache_folder)
-    (cache / tower.name).symlink_to(tower)
+    for path in settings.cache_folder.iterdir():
+        if not path.name.startswith("vision."):
+            (cache / path.name).symlink_to(path)
     return {"HANGTAG_CACHE": str(cache), "HANGTAG_ALLOW_HOSTS": "127.0.0.1"}
 
 

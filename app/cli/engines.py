@@ -44,6 +44,7 @@ def build(for_gpu: bool, **flags: Any) -> None:
 @models_option
 def check(**flags: Any) -> None:
     """Show each back end's agreement with float32 and its speed, or why it is unavailable."""
+    from hangtag.engines.backends.agreement import agreement
     from hangtag.engines.backends.graphs import graphs
     from hangtag.engines.backends.timing import images_per_second
     from hangtag.engines.loading import BACKENDS, Unusable, load_backend
@@ -59,14 +60,15 @@ def check(**flags: Any) -> None:
                 [backend, f"unavailable: {error.reason if isinstance(error, Unusable) else error}"]
             )
             continue
-        cosines = (f"{one.name} {one.agreement(loaded.networks[one.name]):.4f}" for one in needed)
+        cosines = (
+            f"{one.name} {agreement(one, loaded.networks[one.name]).cosine:.4f}" for one in needed
+        )
         sizes, callers = CPU_BATCHES, settings.threads
         if backend != "cpu":
             sizes, callers = sorted({1, 8, 32, settings.gpu_batch}), GPU_CALLERS
         speeds = [
             f"{images_per_second(needed, loaded.networks, n, callers):,.0f} at {n}" for n in sizes
         ]
-        agreement = ", ".join(cosines)
-        rows.append([backend, f"{agreement}; {', '.join(speeds)}"])
+        rows.append([backend, f"{', '.join(cosines)}; {', '.join(speeds)}"])
         loaded.close()
     print_table(["Back end", "Cosine with float32; images/s through all, by batch size"], [], rows)

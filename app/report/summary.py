@@ -70,7 +70,7 @@ def figures(database: DuckDBPyConnection) -> dict[str, Any]:
     charts = [database.execute(query).fetchall() for query in CHARTS]
     fields = "name", "count", "fair", "listed"
     return {
-        "statuses": counts("status"),
+        "statuses": dict(sorted(counts("status").items(), reverse=True)),  # ok first, failed last
         "failures": counts("error_code"),
         "colors": counts("color_family"),
         "verdicts": counts("price_verdict"),

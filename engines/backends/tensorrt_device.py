@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorrt as trt
 
+from hangtag.engines.backends.agreement import verify
 from hangtag.engines.backends.cuda_buffers import Buffers, Context, OutOfMemory
 from hangtag.engines.backends.dispatcher import LANES, run_on
 from hangtag.engines.backends.graphs import Graph
@@ -83,6 +84,7 @@ class TensorRtDevice:
         if not parser.parse(graph.half()):
             raise HangtagError(f"TensorRT cannot read the {graph.name}: {parser.get_error(0)}")
         config = builder.create_builder_config()
+        config.clear_flag(trt.BuilderFlag.TF32)  # it would round a float32 graph as fp16 does
         # Contexts that run at the same time each get a profile of their own.
         for _ in range(LANES):
             profile = builder.create_optimization_profile()
@@ -98,7 +100,7 @@ class TensorRtDevice:
                 self.runtime.deserialize_cuda_engine(plan), "load a plan"
             )
             lanes = [TensorRtLane(engine, graph, batch, n, self.messages) for n in range(LANES)]
-            graph.verify(lambda *inputs: run_on(lanes[-1], inputs))
+            verify(graph, lambda *inputs: run_on(lanes[-1], inputs))
             return lanes
 
         assert self.context

@@ -8,9 +8,11 @@ from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import digest
 from hangtag.shared.storage.files import cached_bytes
 
+PLAN_FORMAT = 2  # raise it when the builder's settings change
+
 
 def plan_name(graph: Graph, runtime_version: str, gpu: str, batch: int) -> str:
-    key = digest(graph.version, HALF_FORMAT, runtime_version, gpu, batch)
+    key = digest(graph.version, HALF_FORMAT, PLAN_FORMAT, runtime_version, gpu, batch)
     return f"{graph.name}-fp16-{key}.plan"
 
 

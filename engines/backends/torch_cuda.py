@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from hangtag.engines.backends.agreement import verify
 from hangtag.engines.backends.dispatcher import LANES, run_on
 from hangtag.engines.backends.graphs import Graph
 from hangtag.engines.backends.torch_graph import TorchGraph
@@ -54,14 +55,15 @@ class TorchDevice:
     def start(self) -> None:
         if not torch.cuda.is_available():
             raise HangtagError(f"PyTorch {torch.__version__} finds no CUDA device")
-        torch.backends.cudnn.benchmark = True
 
     def open(self, graph: Graph, batch: int) -> list[TorchLane]:
         torch.cuda.empty_cache()
         network = TorchGraph(graph.half(), "cuda")
         torch.cuda.synchronize()
-        lanes = [TorchLane(network, graph, batch) for _ in range(LANES)]
-        graph.verify(lambda *inputs: run_on(lanes[0], inputs))
+        # The kernels are chosen now. TF32 would round a float32 graph as fp16 does.
+        with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False):
+            lanes = [TorchLane(network, graph, batch) for _ in range(LANES)]
+        verify(graph, lambda *inputs: run_on(lanes[0], inputs))
         return lanes
 
     def is_out_of_memory(self, error: Exception) -> bool:

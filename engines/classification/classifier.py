@@ -20,8 +20,8 @@ class Classifier:
     def embed(self, figures: Sequence[Figure]) -> list[np.ndarray]:
         """For each figure, the embedding of the whole and then one for each garment."""
         inputs = map(np.stack, zip(*(tower_inputs(*figure) for figure in figures), strict=True))
-        embeddings = []
-        for vectors, (_, garments) in zip(self.tower(*inputs), figures, strict=True):
+        embeddings, not_fixed = [], np.zeros((len(figures), 1, 1), np.float32)
+        for vectors, (_, garments) in zip(self.tower(*inputs, not_fixed), figures, strict=True):
             vectors = vectors[: len(garments) + 1]
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
             # The more of the outfit a garment is, the more the whole view says about it.

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 SIGLIP = "google/siglip-base-patch16-224"
 SIGLIP_REVISION = "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed"
 SIGLIP_SHA256 = "2c63cb7d1f2e95ba501893cbb8faeb4ea9a3af295498d35097126228659c2af8"
-TOWER_FORMAT = 2  # raise it when siglip_graph.py changes what it writes
+TOWER_FORMAT = 3  # raise it when siglip_graph.py changes what it writes
 
 
 def siglip_checkpoint(cache_folder: Path) -> Path:
@@ -67,7 +67,8 @@ def tower_graph(models: Models, cache_folder: Path, int8: bool) -> bytes:
 
     changes = models.arrays("tower.npz")
     changes = {name: one for name, one in changes.items() if int8 or not name.startswith("range/")}
-    graph: bytes = TowerWriter(tower_weights(cache_folder), changes).write().SerializeToString()
+    writer = TowerWriter(tower_weights(cache_folder), changes, fixable=True)
+    graph: bytes = writer.write().SerializeToString()
     return graph
 
 

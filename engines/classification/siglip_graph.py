@@ -28,12 +28,19 @@ class TowerWriter:
     tokens: how many are left after each layer's attention. positions: added to the published ones.
     down, up and bias: a low-rank change to a linear layer.
     range: the (2, channels) lows and highs of a linear layer's input, which make it int8.
+
+    Rounding changes which patches merge. So that an engine can be checked closely all the same, a
+    `fixable` tower has a third input, `fixed`: where that is 1, they merge in a set order.
     """
 
     def __init__(
-        self, weights: Weights, changes: Mapping[str, np.ndarray], grid: int = TOWER_GRID
+        self,
+        weights: Weights,
+        changes: Mapping[str, np.ndarray],
+        grid: int = TOWER_GRID,
+        fixable: bool = False,
     ) -> None:
-        self.weights, self.changes, self.grid = weights, changes, grid
+        self.weights, self.changes, self.grid, self.fixable = weights, changes, grid, fixable
         # (batch, tokens, patches): which patches each token stands for, once any are merged.
         self.members: str | None = None
         self.sizes = ""
@@ -136,6 +143,10 @@ class TowerWriter:
         metric = self.op("Div", metric, self.op("ReduceL2", metric, np.array([2]), keepdims=1))
         even, odd = (self.op("Gather", metric, np.arange(n, count, 2), axis=1) for n in (0, 1))
         likeness = self.op("MatMul", even, self.op("Transpose", odd, perm=(0, 2, 1)))
+        if self.fixable:
+            # Steps of 4, as cosines differ by 2 at most.
+            ranks = np.eye(half, count // 2) * 4 * np.arange(half, 0, -1)[:, None]
+            likeness = self.op("Add", likeness, self.op("Mul", "fixed", ranks.astype(np.float32)))
         partner = self.op(
             "Gather", everyone[1::2, 1::2], self.op("ArgMax", likeness, axis=2, keepdims=0), axis=0
         )
@@ -207,5 +218,7 @@ class TowerWriter:
         rows: list[str | int] = ["batch", TOWER_REGIONS]
         graph.input.append(describe("pixels", TensorProto.UINT8, ["batch", side, side, 3]))
         graph.input.append(describe("regions", TensorProto.FLOAT, [*rows, patches]))
+        if self.fixable:
+            graph.input.append(describe("fixed", TensorProto.FLOAT, ["batch", 1, 1]))
         graph.output.append(describe("embeddings", TensorProto.FLOAT, [*rows, WIDTH]))
         return self.model

@@ -198,7 +198,7 @@ def test_the_status_is_not_zero_when_every_product_fails():
 
 def test_a_terminal_gets_a_table_and_a_bar_and_crawled_text_stays_text(tmp_path):
     feed = tmp_path / "feed.jsonl"
-    feed.write_text(json.dumps({"image_url": str(JEANS), "title": "[red]\x1b[2J"}) + "\n")
+    feed.write_text(json.dumps({"image_url": str(JEANS), "title": "[red]\x1b[2Jfit"}) + "\n")
     ours, theirs = pty.openpty()
     env = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
     with subprocess.Popen([HANGTAG, "run", feed], stdout=theirs, stderr=theirs, env=env):
@@ -208,7 +208,7 @@ def test_a_terminal_gets_a_table_and_a_bar_and_crawled_text_stays_text(tmp_path)
             while chunk := os.read(ours, 4096):
                 screen += chunk
     os.close(ours)
-    assert all(part in screen for part in (b"Complexity", b"jeans", b"[red] [2J", b"products"))
+    assert all(part in screen for part in (b"Complexity", b"jeans", b"[red]fit", b"products"))
     assert b"\x1b[2J" not in screen
 
 

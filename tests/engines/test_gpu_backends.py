@@ -15,11 +15,13 @@ import pytest
 
 from hangtag.engines import loading
 from hangtag.engines.backends import nvidia
-from hangtag.engines.backends.cpu import onnx_runtime
+from hangtag.engines.backends.agreement import agreement, verify
+from hangtag.engines.backends.cpu import CpuNetwork, onnx_runtime
 from hangtag.engines.backends.dispatcher import Dispatcher, EngineFailure
 from hangtag.engines.backends.graphs import Graph, Tensor, graphs
 from hangtag.engines.backends.tensorrt_plans import load_plan, plan_name
 from hangtag.engines.model_folder import Models
+from hangtag.engines.segmentation.labels import SEAM
 from hangtag.engines.segmentation.segmenter import Segmenter
 from hangtag.pipeline.garments import VisionOptions
 from hangtag.pipeline.photos import Downloader
@@ -47,7 +49,8 @@ def test_half_graphs_are_standard_and_agree_with_float32_under_onnx_runtime(grap
         for v in (*model.graph.input, *model.graph.output)
     ]
     assert declared == [(tensor.name, tensor.shape) for tensor in graph.tensors]
-    assert graph.agreement(onnx_runtime(graph.half())) > (0.98 if graph is TOWER else 0.9995)
+    found = agreement(graph, onnx_runtime(graph.half()))
+    assert found.cosine > 0.9995 and found.merged_cosine > 0.98 and not found.changed
 
 
 def test_pytorch_runs_the_graphs():
@@ -58,12 +61,38 @@ def test_pytorch_runs_the_graphs():
     assert (captured_sizes(12), captured_sizes(1)) == ([12, 6, 3, 2, 1], [1])
 
 
+def replaying(*outputs):
+    remaining = iter(outputs)
+    return lambda *_: next(remaining)
+
+
 @pytest.mark.parametrize("spoil", [np.flipud, lambda x: x * np.nan, np.zeros_like])
 @pytest.mark.parametrize("graph", BOTH, ids=lambda graph: graph.name)
 def test_an_engine_that_disagrees_is_refused(graph, spoil):
-    graph.verify(lambda *_: graph.reference())
-    with pytest.raises(HangtagError, match="refused"):
-        graph.verify(lambda *_: spoil(graph.reference()))
+    fixed, merged = graph.reference()
+    verify(graph, replaying(fixed, merged))
+    for outputs in [(spoil(fixed), merged), (fixed, spoil(merged))]:
+        with pytest.raises(HangtagError, match="refused"):
+            verify(graph, replaying(*outputs))
+
+
+def test_a_tower_with_one_wrong_activation_is_refused():
+    model = onnx.load_from_string(TOWER.exact())
+    activation = [node for node in model.graph.node if node.op_type == "Gelu"][8]
+    activation.op_type = "Relu"
+    activation.ClearField("attribute")
+    broken = CpuNetwork(model.SerializeToString(), 1, exact=True)
+    with pytest.raises(HangtagError, match=r"cosine 0\.9[3-9]\d+, below 0\.995"):
+        verify(TOWER, broken)
+
+
+def test_one_changed_decision_is_refused_however_close_the_rest():
+    fixed, merged = SEGMENTER.reference()
+    swapped = fixed.copy()
+    parts = swapped[0, :SEAM, 0, 0]
+    parts[parts.argmin()] = parts.max() + 1
+    with pytest.raises(HangtagError, match="1 clear decisions differ"):
+        verify(SEGMENTER, replaying(swapped, merged))
 
 
 def test_every_tensorrt_name_is_in_its_bindings():
@@ -71,7 +100,7 @@ def test_every_tensorrt_name_is_in_its_bindings():
     folder = Path(importlib.util.find_spec("tensorrt_bindings").origin).parent
     source = Path(nvidia.__file__).with_name("tensorrt_device.py").read_text()
     theirs = {"trt", "builder", "parser", "config", "profile", "engine", "self.runtime"}
-    theirs |= {"self.context", "trt.ILogger", "trt.ILogger.Severity"}
+    theirs |= {"self.context", "trt.ILogger", "trt.ILogger.Severity", "trt.BuilderFlag"}
     names = {
         node.attr
         for node in ast.walk(ast.parse(source))

@@ -55,7 +55,9 @@ def agreement_in_pytorch(graph):
     """As the `cuda` back end runs it, but in float32: float16 takes minutes on most CPUs."""
     import torch
 
+    from hangtag.engines.backends.agreement import agreement
     from hangtag.engines.backends.torch_graph import TorchGraph
 
     network = TorchGraph(graph.exact(), "cpu")
-    return graph.agreement(lambda *inputs: network(*map(torch.from_numpy, inputs)).numpy())
+    found = agreement(graph, lambda *inputs: network(*map(torch.from_numpy, inputs)).numpy())
+    return min(found.cosine, found.merged_cosine)

@@ -35,7 +35,8 @@ class PhotoRun:
         self.settings, self.downloader, self.keep, self.check = settings, downloader, keep, check
         self.stack = ExitStack()
         self.stopping = threading.Event()
-        self.open_downloads = threading.Semaphore(max(OPEN_DOWNLOADS, BATCH * settings.threads))
+        # Each core has a batch in hand, and the next is on its way.
+        self.open_downloads = threading.Semaphore(max(OPEN_DOWNLOADS, 2 * BATCH * settings.threads))
         self.ahead = threading.Semaphore(AHEAD)
         # Each position's record, and after the last one None, or what went wrong.
         self.finished: SimpleQueue[tuple[int, Record | Exception | None]] = SimpleQueue()
@@ -108,6 +109,7 @@ class PhotoRun:
         self.open_downloads.acquire()
         if not self.stopping.is_set():
             preview = bool(self.settings.results) and position < self.settings.preview_limit
-            (request,) = self.pool.requests([(product, preview)], self.settings.options)
+            asked = [(product, preview)]
+            (request,) = self.pool.requests(asked, self.settings.options, measure=True)
             download = self.downloader.start(request.url, request.validator)
             self.pool.submit(download, request).add_done_callback(finish)

@@ -1,54 +1,26 @@
-"""Checks and times the GPU code. It needs no network: the classifier gets random weights."""
+"""Checks and times the GPU back ends: the networks beside the paper's, then `hangtag run`."""
 
-import math
 import tempfile
 import time
-from functools import partial
+from contextlib import closing
 from pathlib import Path
 
+import click
 import numpy as np
 import torch
 
+from benchmarks.measure import Catalogue, cost_of, own_cache, photos_option, write_feed
 from benchmarks.paper import SIDE, PaperPipeline
-from hangtag.engines.backends import graphs as graph_module
-from hangtag.engines.backends.dispatcher import Dispatcher
-from hangtag.engines.backends.graphs import TOWER_TENSORS, Graph
+from hangtag.engines.backends.agreement import agreement
+from hangtag.engines.backends.graphs import TOWER_TENSORS, graphs
 from hangtag.engines.backends.timing import images_per_second
-from hangtag.engines.classification.siglip_graph import WIDTH, TowerWriter
-from hangtag.engines.loading import device_for
+from hangtag.engines.loading import Unusable, load_backend
 from hangtag.engines.model_folder import Models
-from hangtag.engines.shapes import TOWER_PATCH
-from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import Settings
+from tests.support.helpers import HANGTAG
 
-SHAPES = {
-    "patch_embedding.weight": (WIDTH, 3, TOWER_PATCH, TOWER_PATCH),
-    "position_embedding.weight": (14 * 14, WIDTH),
-    "fc1.weight": (4 * WIDTH, WIDTH),
-    "fc1.bias": (4 * WIDTH,),
-    "fc2.weight": (WIDTH, 4 * WIDTH),
-    "in_proj_weight": (3 * WIDTH, WIDTH),
-    "in_proj_bias": (3 * WIDTH,),
-    "proj.weight": (WIDTH, WIDTH),
-    "probe": (1, 1, WIDTH),
-}
-
-
-def random_tower() -> bytes:
-    rng = np.random.default_rng(0)
-
-    def weights(name: str) -> np.ndarray:
-        shape = next((shape for end, shape in SHAPES.items() if name.endswith(end)), (WIDTH,))
-        values = rng.standard_normal(shape, np.float32) / math.sqrt(shape[-1] * 4)
-        return values + ("norm" in name and name.endswith("weight"))
-
-    tokens = {"tokens": Models().arrays("tower.npz")["tokens"]}
-    return TowerWriter(weights, tokens, fixable=True).write().SerializeToString()
-
-
-def offline_graphs(cache: Path) -> tuple[Graph, Graph]:
-    tower = graph_module.tower_graph(Models(), "random", random_tower, cache)
-    return graph_module.graphs(Models(), cache)[0], tower
+PARTS = ("buffers", "networks", "run")
+CALLERS = 4  # enough to keep both of a GPU's lanes filled
 
 
 def check_buffers() -> str:
@@ -89,27 +61,61 @@ def paper_per_second(rounds: int = 50) -> float:
     return rounds / (time.perf_counter() - started)
 
 
-if __name__ == "__main__":
+def time_networks(backend: str, paper: float) -> None:
+    settings, started = Settings.load(), time.perf_counter()
+    both = graphs(Models(), settings.cache_folder)
+    with closing(load_backend(backend, Models(), settings)) as engines:
+        print(f"{backend}: loaded in {time.perf_counter() - started:.1f} s")
+        for graph in both:
+            alone = images_per_second([graph], engines.networks, settings.gpu_batch, CALLERS)
+            found = agreement(graph, engines.networks[graph.name])
+            print(f"{backend}, the {graph.name} alone: {alone:,.0f} images/s; {found}")
+        for batch, callers in [(1, 1), (8, CALLERS), (settings.gpu_batch, CALLERS)]:
+            rate = images_per_second(both, engines.networks, batch, callers)
+            print(
+                f"{backend}, {callers} calling with {batch}: {rate:,.0f} images/s, "
+                f"{rate / paper:.0f} times the paper's"
+            )
+
+
+def time_run(photos: str, count: int) -> None:
+    with tempfile.TemporaryDirectory() as name, Catalogue(photos) as shop:
+        env = own_cache(folder := Path(name))
+        feeds = [write_feed(folder / f"{n}.jsonl", shop.rows(n, titles=True)) for n in (1, count)]
+        one, whole = (
+            cost_of(HANGTAG, "run", feed, "--out", feed.with_suffix(""), env=env) for feed in feeds
+        )
+    print(
+        f"run: one photo in {one.seconds:.1f} s; after that, "
+        f"{(count - 1) / (whole.seconds - one.seconds):,.0f} products/s and "
+        f"{(whole.cpu_seconds - one.cpu_seconds) / (count - 1) * 1000:.1f} CPU ms each; "
+        f"the main process takes {whole.peak_megabytes:,.0f} MB"
+    )
+
+
+@click.command()
+@photos_option
+@click.option("--count", default=20_000, show_default=True)
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+def main(photos: str, count: int, parts: tuple[str, ...]) -> None:
     if not torch.cuda.is_available():
         raise SystemExit("PyTorch finds no CUDA device")
-    paper = paper_per_second()
-    print(f"{torch.cuda.get_device_name()}; the paper's networks: {paper:.0f} images/s")
-    try:
-        print("pycuda buffers:", check_buffers())
-    except ImportError as error:
-        print(f"pycuda buffers: not run ({error})")
-    with tempfile.TemporaryDirectory() as folder:
-        both = offline_graphs(Path(folder))
+    print(torch.cuda.get_device_name())
+    if "buffers" in (parts := parts or PARTS):
+        try:
+            print("pycuda buffers:", check_buffers())
+        except ImportError as error:
+            print(f"pycuda buffers: not run ({error})")
+    if "networks" in parts:
+        print(f"the paper's networks: {(paper := paper_per_second()):.0f} images/s")
         for backend in ("cuda", "tensorrt"):
             try:
-                gpu = Dispatcher(
-                    device_for(backend, Settings.load(cache=folder)), both, 128
-                )  # refuses wrong outputs
-            except HangtagError as error:
-                print(f"{backend}: not run ({error})")
-                continue
-            networks = {graph.name: partial(gpu.run, n) for n, graph in enumerate(both)}
-            for batch in (1, 8, 32, 128):
-                rate = images_per_second(both, networks, batch, 4)
-                print(f"{backend}, batch {batch}: {rate:,.0f} images/s, {rate / paper:.0f} times")
-            gpu.close()
+                time_networks(backend, paper)
+            except Unusable as error:
+                print(f"{backend}: not run ({error.reason})")
+    if "run" in parts:
+        time_run(photos, count)
+
+
+if __name__ == "__main__":
+    main()

@@ -12,6 +12,8 @@ from pycocotools import mask as run_lengths
 from hangtag.engines.backends.dispatcher import EngineFailure
 from hangtag.engines.classification.classes import Prediction
 from hangtag.engines.loading import Engines
+from hangtag.pipeline.appearance.colors import colors
+from hangtag.pipeline.appearance.complexity import complexity
 from hangtag.pipeline.appearance.crops import GarmentCrop
 from hangtag.pipeline.shortcut import predict_from_masks
 from hangtag.shared.errors import ProductError
@@ -24,6 +26,12 @@ PREVIEW_SIDE = 192  # a report's card, in about 4 KB
 class Appearance(Struct, frozen=True):
     colors: list[Color]
     complexity: float
+
+    @classmethod
+    def of(cls, crop: GarmentCrop, options: Options) -> Appearance:
+        pixels, cloth, hints = crop
+        found = colors(pixels, cloth, options.colors, hints)
+        return cls(found, round(complexity(pixels, cloth), 2))
 
 
 @dataclass(frozen=True)
@@ -47,23 +55,25 @@ class VisionOptions(NamedTuple):
     record: Options = Options()
     preview: bool = False
     title_superclass: str | None = None  # from a title that may stand in for the classifier
+    measure: bool = False  # colours and complexity too, which the fleet leaves to its cpu workers
 
 
 VisionOutcome = VisionResult | ProductError
 
 
-def detection_of(picture: Picture, garment: Prediction, options: Options) -> Detection:
+def detection_of(picture: Picture, garment: Prediction, asked: VisionOptions) -> Detection:
     (width, height), region, embedding = picture.size, garment.region, garment.embedding
-    encoded = None
+    options, encoded = asked.record, None
     if options.masks:
         counts = run_lengths.encode(cv2.transpose(region.mask(width, height)).T)["counts"]
         encoded = Mask((height, width), counts.decode("ascii"))
 
+    crop = GarmentCrop.of(picture.pixels, region, garment.color_hints)
     return Detection(
         probabilities=garment.probabilities.astype(np.float16),
         box=region.pixel_box(width, height),
         mask=encoded,
-        appearance=GarmentCrop.of(picture.pixels, region, garment.color_hints),
+        appearance=Appearance.of(crop, options) if asked.measure else crop,
         attributes=garment.attributes if options.attributes else None,
         embedding=embedding.astype(np.float16)
         if options.embeddings and embedding is not None
@@ -80,7 +90,7 @@ def outline_of(mask: np.ndarray) -> str:
 def result_of(
     picture: Picture, garments: Sequence[Prediction], options: VisionOptions
 ) -> VisionResult:
-    detections = [detection_of(picture, garment, options.record) for garment in garments]
+    detections = [detection_of(picture, garment, options) for garment in garments]
     if not options.preview:
         return VisionResult(detections)
     width, height = (

@@ -49,13 +49,14 @@ class VisionPool:
             thread.start()
 
     def requests(
-        self, asked: Sequence[tuple[Product, bool]], options: Options
+        self, asked: Sequence[tuple[Product, bool]], options: Options, measure: bool = False
     ) -> list[PhotoRequest]:
         """For each product, and whether it gets a preview."""
         taxonomy, requests = self.engines.classes.taxonomy, []
         for product, preview in asked:
             title = title_category(product, taxonomy)
-            vision = VisionOptions(options, preview, shortcut_superclass(title, taxonomy, options))
+            shortcut = shortcut_superclass(title, taxonomy, options)
+            vision = VisionOptions(options, preview, shortcut, measure)
             requests.append(PhotoRequest(product.image_url, vision, title))
         return self.cache.with_validators(requests) if self.cache else requests
 

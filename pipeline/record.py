@@ -7,8 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from hangtag.engines.classification.classes import Classes
-from hangtag.pipeline.appearance.colors import colors
-from hangtag.pipeline.appearance.complexity import complexity
 from hangtag.pipeline.garments import Appearance, Detection, VisionOutcome
 from hangtag.pipeline.titles import reconcile
 from hangtag.pipeline.vision_cache import store_results
@@ -39,12 +37,8 @@ class DetectedProduct(NamedTuple):
 
 
 def appearance_of(detection: Detection, options: Options) -> Appearance:
-    if isinstance(detection.appearance, Appearance):
-        return detection.appearance
-    pixels, cloth, hints = detection.appearance
-    return Appearance(
-        colors(pixels, cloth, options.colors, hints), round(complexity(pixels, cloth), 2)
-    )
+    shown = detection.appearance
+    return shown if isinstance(shown, Appearance) else Appearance.of(shown, options)
 
 
 def measured(outcome: VisionOutcome, options: Options) -> VisionOutcome:

@@ -1,7 +1,7 @@
 """`hangtag run`: the pipeline on one machine, and the storing of its records."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -25,10 +25,15 @@ class LocalRun:
     """Iterating gives one record for each offer, in the order of the input."""
 
     def __init__(
-        self, products: Iterator[Product], settings: Settings, job: str, live: bool
+        self,
+        products: Iterator[Product],
+        settings: Settings,
+        job: str,
+        live: bool,
+        map_text: Callable[[TextRecordBuilder, Iterator[Product]], Iterator[Record]] = map,
     ) -> None:
         """`live` products are priced as they come, so the book cannot learn from them."""
-        self.settings, self.job = settings, check_job_name(job)
+        self.settings, self.job, self.map_text = settings, check_job_name(job), map_text
         self.products, self.live, self.backend = products, live, "text alone"
         self.skipped: Counter[str] = Counter()
         self.is_stored = False  # true once all that was made is in the location
@@ -64,9 +69,8 @@ class LocalRun:
                 self.writer = PartWriter(self.catalogue.store.write)
                 stack.callback(self._finish_writing, self.writer)
             if self.settings.no_photos:
-                build = TextRecordBuilder(self.job, pricer)
-                for product in products:
-                    yield self._keep(build(product), None)
+                for record in self.map_text(TextRecordBuilder(self.job, pricer), products):
+                    yield self._keep(record, None)
                     self._check()
             else:
                 from hangtag.local_photos import PhotoRun

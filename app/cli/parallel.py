@@ -12,10 +12,10 @@ from typing import Any
 
 import msgspec
 
-from hangtag.shared.settings import Settings
+from hangtag.shared.records import Product, Record
 
-ALONE = 10_000  # items; fewer are done before processes would have started
-CHUNK = 2000  # so that handing one over costs little beside its work
+ALONE = 2000  # items; fewer are done before processes would have started
+CHUNK = 1000  # so that handing one over costs little beside its work
 MAX_PROCESSES = 4  # the one that reads cannot feed more
 
 # Forked processes inherit it, with all that it has loaded.
@@ -26,9 +26,14 @@ def _encode_all(items: list[Any]) -> bytes:
     return msgspec.json.Encoder().encode_lines(map(_work[0], items))[:-1]
 
 
-def on_all_cores(work: Callable[[Any], object], items: Iterator[Any]) -> Iterator[object]:
-    """Results in order, for `print_lines`: later ones come as whole blocks of JSON lines."""
-    processes = min(Settings.load().threads, MAX_PROCESSES) if sys.platform == "linux" else 1
+def on_all_cores(
+    work: Callable[[Any], object], items: Iterator[Any], threads: int
+) -> Iterator[object]:
+    """Results in order, for `print_lines`: later ones come as whole blocks of JSON lines.
+
+    `work` must take no lock, as another thread may hold it when the process is forked.
+    """
+    processes = min(threads, MAX_PROCESSES) if sys.platform == "linux" else 1
     if processes == 1:
         yield from map(work, items)
         return
@@ -55,3 +60,11 @@ def on_all_cores(work: Callable[[Any], object], items: Iterator[Any]) -> Iterato
     yield from map(work, chunk)
     if problem:
         raise problem
+
+
+def records_on_all_cores(
+    build: Callable[[Product], Record], products: Iterator[Product], threads: int
+) -> Iterator[Record]:
+    decode_lines = msgspec.json.Decoder(Record).decode_lines
+    for made in on_all_cores(build, products, threads):
+        yield from [made] if isinstance(made, Record) else decode_lines(made)  # type: ignore[arg-type]

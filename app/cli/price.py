@@ -144,15 +144,16 @@ def quote(
         raise HangtagError(f"{out} is an input; name another file for --out")
     kind = format_for(kind, out, table_on_terminal=True)
     reading.needs, live = prices.QUOTE_NEEDS, any(map(is_live, inputs))
+    settings = Settings.load(**flags)
     quote_one, listed = prices.quoting(
-        inputs, live, reading, Settings.load(**flags), method, pairs("--rate", rates), date, explain
+        inputs, live, reading, settings, method, pairs("--rate", rates), date, explain
     )
     if (first := next(listed, None)) is None:
         raise HangtagError("the input holds no products")
     listed = chain([first], listed)
     with writing(out) as file:
         if kind == "jsonl":
-            found = map(quote_one, listed) if live else on_all_cores(quote_one, listed)
+            found = on_all_cores(quote_one, listed, 1 if live else settings.threads)
             print_lines(found, live, "", file)
         elif kind == "table":
             from hangtag.cli.display import QuoteTable

@@ -5,6 +5,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -77,13 +78,16 @@ def run(
 
     from hangtag.books import is_live
     from hangtag.cli.display import RecordTable, progress_bar
+    from hangtag.cli.parallel import records_on_all_cores
     from hangtag.local import LocalRun
 
     preview = kind is None and settings.results
     kind = kind or ("table" if sys.stdout.isatty() else None if settings.results else "jsonl")
     table = RecordTable() if kind == "table" else None
     products = read_inputs(inputs, reading, settings)
-    local = LocalRun(products, settings, job, live=any(map(is_live, inputs)))
+    live = any(map(is_live, inputs))
+    map_text = partial(records_on_all_cores, threads=1 if live else settings.threads)
+    local = LocalRun(products, settings, job, live, map_text)
     bar = progress_bar(table.console if table else None)
     task = bar.add_task("", total=None if bar.disable else estimate_count(inputs))
     statuses: Counter[str] = Counter()

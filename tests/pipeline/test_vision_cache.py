@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import hangtag
-from hangtag import local
+from hangtag import local_photos
 from hangtag.engines import loading
 from hangtag.engines.model_folder import SHIPPED
 from hangtag.pipeline import pool
@@ -30,14 +30,14 @@ def run(engines, tmp_path, monkeypatch):
     """Gives the records, and how many photos went through the engines."""
     for tower in Settings.load().cache_folder.glob("siglip-int8-*"):
         (tmp_path / tower.name).symlink_to(tower)
-    seen, find_garments, load = [], pool.find_garments, local.load_engines
+    seen, find_garments, load = [], pool.find_garments, local_photos.load_engines
     monkeypatch.setattr(
         pool,
         "find_garments",
         lambda e, photos, w: seen.extend(photos) or find_garments(e, photos, w),
     )
     monkeypatch.setattr(
-        local, "load_engines", lambda given: load(given) if given.models else engines
+        local_photos, "load_engines", lambda given: load(given) if given.models else engines
     )
 
     def counted(*products, **settings):
@@ -122,6 +122,16 @@ def test_the_file_keeps_within_its_limit(tmp_path):
     with closing(SqliteStore(tmp_path / "store", 500_000)) as store:
         fill(store)
     assert 300_000 < sum(path.stat().st_size for path in tmp_path.iterdir()) <= 500_000
+
+
+@pytest.mark.parametrize(("photos", "warnings"), [(100, 0), (300, 1)])
+def test_a_cache_says_when_one_crawl_does_not_fit(tmp_path, caplog, photos, warnings):
+    for day in range(4):  # what earlier days left is dropped without a word
+        caplog.clear()
+        with closing(SqliteStore(tmp_path / "store", 500_000)) as store:
+            for number in range(photos):
+                store.put({f"{day} {number}": bytes(1800)})
+        assert caplog.text.count("too small for this job") == warnings
 
 
 def test_redis_keeps_within_a_quarter_of_its_memory(redis):

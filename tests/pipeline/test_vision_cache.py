@@ -76,7 +76,7 @@ def test_a_validator_holds_only_where_the_redirect_led(run, shop):
     found = []
     for name in ("jeans", "jeans", "hoodie"):
         shop.moved_to = f"/{name}.jpg?validator=date"
-        found += names(run(f"{shop.url}/redirect")[0])
+        found += names(run({"image_url": f"{shop.url}/redirect"})[0])
     assert (found, shop.statuses) == (["jeans", "jeans", "hoodie"], [200, 304, 200])
 
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import hangtag
-from hangtag import local
+from hangtag import local_photos
 from tests.support.helpers import IMAGES, json_lines
 from tests.support.helpers import hangtag as command
 
@@ -87,7 +87,7 @@ def test_a_title_stands_in_for_the_classifier_unless_the_photo_contradicts_it(
     watched = replace(
         engines, classifier=lambda *given: calls.append(1) or engines.classifier(*given)
     )
-    monkeypatch.setattr(local, "load_engines", lambda _: watched)
+    monkeypatch.setattr(local_photos, "load_engines", lambda _: watched)
     (record,) = hangtag.run({"image_url": str(IMAGES / f"{name}.jpg"), "title": title}, **settings)
     first = record.garments[0].subclass if record.garments else None
     assert (first, record.flags, bool(calls)) == (found, flags, classified)

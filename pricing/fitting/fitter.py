@@ -40,6 +40,8 @@ PENALTIES = {
 MARKET_PENALTIES = {"brand": 1e-2, "shop": 0.3, "country": 3, "currency": 1e-5}
 NEVER = np.float32(1e12)  # the penalty of a term that a fit may not use
 TREND_MONTHS, SEASON_MONTHS = 3, 13  # within one year, a season cannot be told from a trend
+# A word is boilerplate if so many titles have it, and next to none of their brands' titles lack it.
+BOILERPLATE_FROM, BOILERPLATE_SHARE = 10, 0.98
 
 
 class Weights(NamedTuple):
@@ -60,6 +62,15 @@ def months_seen(items: Sequence[Item]) -> int:
         if item.date:
             months[item.brand, item.country].add(item.date[:7])
     return int(np.median([len(months.get((item.brand, item.country), ())) for item in items]))
+
+
+def boilerplate(words: Design, items: Sequence[Item]) -> np.ndarray:
+    """Such a word would take a share of its brand's level, which a title without it would lose."""
+    brands, _ = numbered(item.brand for item in items)
+    members = sparse.csr_array((np.ones(len(items)), (brands, np.arange(len(items)))))
+    by_brand = members @ words.matrix
+    counts, weighted_shares = by_brand.sum(axis=0), by_brand.power(2).T @ (1 / np.bincount(brands))
+    return np.asarray((counts >= BOILERPLATE_FROM) & (weighted_shares > BOILERPLATE_SHARE * counts))
 
 
 class Fitter:
@@ -99,7 +110,8 @@ class Fitter:
         # A title that is listed in thirty countries is still one product with that word.
         titles, _ = numbered((item.brand, item.words) for item in items)
         shares = (1 / np.bincount(titles)[titles]).astype(np.float32)
-        words = words.only(words.matrix.T @ shares >= min_products - 1e-3)
+        common = words.matrix.T @ shares >= min_products - 1e-3
+        words = words.only(common & ~boilerplate(words, items))
         self.known_words = words.matrix.T @ (shares[:, None] * self.used) >= min_products - 1e-3
         self.words, self.worded = words, self.plain.beside(words)
 

@@ -211,6 +211,13 @@ def test_stored_prices_are_learned_from_and_a_rerun_stores_nothing(run, tmp_path
     assert streamed[0]["price"]["amount"] == record.price.amount == pytest.approx(700, rel=0.1)
 
 
+def test_a_word_in_all_of_a_brands_titles_takes_no_share_of_its_price():
+    ours = [o | {"title": f"womens jeans {o['id'][2:]}x", "price": 700} for o in market(60, 1)]
+    offers = [*market(300, brand="H&M"), *(o | {"brand": "Maison"} for o in ours)]
+    with_it, without = (prices(offers, JEANS | {"title": t}) for t in ("womens jeans", "jeans"))
+    assert [with_it["asked"].amount, without["asked"].amount] == pytest.approx([700] * 2, rel=0.03)
+
+
 def test_a_stream_is_not_read_ahead(run):
     def crawl():
         yield from with_photos([JEANS])

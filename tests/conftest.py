@@ -18,6 +18,10 @@ settings.load_profile("seeded")
 for name in list(os.environ):
     if name.startswith(("HANGTAG_", "AWS_")) and name != "HANGTAG_CACHE":
         del os.environ[name]
+# The tests' own servers are never behind the machine's proxy.
+os.environ["NO_PROXY"] = (
+    f"{os.environ.pop('no_proxy', os.getenv('NO_PROXY', ''))},127.0.0.1,localhost"
+)
 os.environ.update(
     AWS_ACCESS_KEY_ID="dummy-key",
     AWS_SECRET_ACCESS_KEY="dummy-secret",

@@ -16,11 +16,14 @@ from typing import IO, Protocol
 import aiohttp
 from yarl import URL
 
+from hangtag.shared.credentials import without_credentials
 from hangtag.shared.download.addresses import AddressGuard
 from hangtag.shared.download.hosts import HostRules
+from hangtag.shared.download.proxies import Proxies
 from hangtag.shared.download.retries import RetryPolicy
+from hangtag.shared.download.urls import as_written
 from hangtag.shared.download.validators import Body, Validator
-from hangtag.shared.errors import HangtagError, ProductError, TransientError
+from hangtag.shared.errors import ProductError, TransientError
 from hangtag.shared.settings import Settings
 
 HEADERS = {
@@ -32,10 +35,12 @@ CONNECTIONS_PER_HOST = 16  # a few browsers' worth, which CDNs do not take for a
 MAX_REDIRECTS = 10  # real chains have two or three; more is a loop
 # All within one download's deadline, so they come quickly.
 RETRIES = RetryPolicy(max_tries=3, first_seconds=0.25)
+MAX_HEADER_BYTES = 65536  # a Content-Security-Policy can run to tens of kilobytes
 BYTES_IN_MEMORY = 1_000_000  # larger bodies wait on disk
 
 _requested_host: ContextVar[str] = ContextVar("requested_host")
 _requested_url: ContextVar[str] = ContextVar("requested_url")
+_proxied: ContextVar[bool] = ContextVar("proxied")
 _deadline: ContextVar[asyncio.Timeout] = ContextVar("deadline")
 _validator: ContextVar[Validator | None] = ContextVar("validator")
 
@@ -60,16 +65,8 @@ def check_status(response: aiohttp.ClientResponse) -> None:
     if status in (408, 429) or status >= 500:
         wait = retry_after_seconds(response.headers.get("Retry-After", ""))
         raise TransientError("rate_limited" if status == 429 else "server_error", message, wait)
-    if status != 200:
+    if status not in (200, 203):  # 203 is a proxy's copy
         raise ProductError("not_found" if status in (404, 410) else "http_error", message)
-
-
-def proxy_of(settings: Settings) -> URL | None:
-    with suppress(ValueError):
-        url = URL(settings.proxy or "")
-        if not settings.proxy or (url.scheme in ("http", "https") and url.host):
-            return url if settings.proxy else None
-    raise HangtagError("HANGTAG_PROXY should read http://[USER:PASSWORD@]HOST:PORT")
 
 
 class HttpClient:
@@ -80,7 +77,7 @@ class HttpClient:
 
     def __init__(self, settings: Settings, pacer: Pacer | None = None) -> None:
         self.settings, self.pacer = settings, pacer
-        self.rules, self.proxy = HostRules(settings), proxy_of(settings)
+        self.rules, self.proxies = HostRules(settings), Proxies(settings)
         self.guard = AddressGuard(settings.allow_hosts)
         self.slots: dict[str, asyncio.Semaphore] = {}
         self.slot_users: Counter[str] = Counter()
@@ -105,7 +102,9 @@ class HttpClient:
         return aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, socket_factory=self._guarded_socket),
             headers=HEADERS | {"User-Agent": self.settings.user_agent or HEADERS["User-Agent"]},
-            proxy=self.proxy,
+            requote_redirect_url=False,
+            max_line_size=MAX_HEADER_BYTES,
+            max_field_size=MAX_HEADER_BYTES,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=None),
             middlewares=[self._prepare],
@@ -122,6 +121,7 @@ class HttpClient:
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         """Runs for each request, so a redirect gets its own host's checks, turn and headers."""
+        request.url = as_written(str(request.url))
         _requested_host.set(host := (request.url.raw_host or "").rstrip("."))
         if self.pacer:
             deadline = _deadline.get()
@@ -130,10 +130,13 @@ class HttpClient:
             await self.pacer.wait(host)
             deadline.reschedule(self.loop.time() + left)
         request.headers.update(self.rules.headers(host))
+        # A validator outlasts the signature that it came with.
+        _requested_url.set(without_credentials(str(request.url)))
         if validator := _validator.get():
-            request.headers.update(validator.conditions(str(request.url)))
-        _requested_url.set(str(request.url))
-        if self.proxy:
+            request.headers.update(validator.conditions(_requested_url.get()))
+        _proxied.set(bool(proxy := self.proxies.of(request.url)))
+        if proxy:
+            request.update_proxy(proxy, None, None)
             await self._check_behind_proxy(request, host)
         return await send(request)
 
@@ -154,7 +157,7 @@ class HttpClient:
         """Every connection starts here, with the very address that it will be made to."""
         family, kind, protocol, _, address = target
         try:
-            if not self.proxy:
+            if not _proxied.get():
                 self.guard.check(_requested_host.get(), str(address[0]))
         except ProductError as refusal:
             # An OSError lets the connector go on to the host's other addresses.
@@ -190,7 +193,7 @@ class HttpClient:
     async def _fetch(self, address: str, max_bytes: int) -> IO[bytes]:
         seconds = self.settings.download_seconds
         try:
-            url = URL(address)
+            url = as_written(address)
             async with self._turn(f"{url.host}:{url.port}"), asyncio.timeout(seconds) as deadline:
                 _deadline.set(deadline)
                 tries = 0

@@ -1,6 +1,7 @@
 import asyncio
 import os
 from contextlib import closing
+from functools import partialmethod
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +13,7 @@ from hangtag.shared.errors import HangtagError, ProductError, TransientError
 from hangtag.shared.ledger.client import Ledger
 from hangtag.shared.settings import Settings
 from hangtag.workers import pacing
-from tests.support.shop import Shop
+from tests.support.shop import PHOTO, Handler, Shop
 
 
 def fetch(*urls, allow_hosts="127.0.0.1", **settings):
@@ -63,6 +64,43 @@ def test_connections_are_reused_under_an_honest_name(shop):
 def test_spaces_are_encoded_once(shop):
     shop.files["a b.jpg"] = shop.files["jeans.jpg"]
     assert fetch(f"{shop.url}/a b.jpg", f"{shop.url}/a%20b.jpg") == ["ok", "ok"]
+
+
+@pytest.mark.parametrize("redirected", [False, True])
+@pytest.mark.parametrize(
+    ("given", "sent"),
+    [
+        ("/%6aeans.jpg?sig=a%2Fb%3d%7E+c&k=[1]|%3A", None),
+        ("/a/../jeans.jpg?size=100%&name=a b", "/jeans.jpg?size=100%25&name=a%20b"),
+    ],
+)
+def test_a_url_is_requested_as_it_is_written(shop, given, sent, redirected):
+    shop.moved_to = given
+    assert fetch(shop.url + ("/redirect" if redirected else given)) == ["ok"]
+    assert shop.requests[-1][1] == (sent or given)
+
+
+@pytest.mark.parametrize(("status", "policy"), [(203, "none"), (200, "x" * 30_000)], ids=[203, 200])
+def test_a_photo_may_come_through_a_proxy_or_with_long_headers(shop, monkeypatch, status, policy):
+    answer = partialmethod(Handler.answer, status, PHOTO, Content_Security_Policy=policy)
+    monkeypatch.setattr(Handler, "do_GET", answer)
+    assert fetch(f"{shop.url}/a.jpg") == ["ok"]
+
+
+def test_the_usual_proxy_variables_hold_and_so_does_the_guard(shop, monkeypatch):
+    tunnels = []
+    monkeypatch.setattr(
+        Handler, "do_CONNECT", lambda h: (tunnels.append(h.path), h.answer(403)), raising=False
+    )
+    with Shop() as proxy:
+        monkeypatch.setenv("HTTPS_PROXY", proxy.url)
+        monkeypatch.setenv("HTTP_PROXY", proxy.url.removeprefix("http://"))
+        monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+        direct, other = f"{shop.url}/jeans.jpg", f"localhost:{shop.server_port}"
+        urls = direct, f"http://{other}/redirect?to={direct}", f"https://{other}/jeans.jpg"
+        assert fetch(*urls, allow_hosts="127.0.0.1,localhost") == ["ok", "ok", "unreachable"]
+        assert (len(shop.requests), len(proxy.requests), set(tunnels)) == (2, 1, {other})
+        assert fetch(*urls, allow_hosts="") == ["address_refused"] * 3
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::ffff:127.0.0.1]"])

@@ -12,7 +12,7 @@ from hangtag.shared.download.addresses import AddressGuard
 from hangtag.shared.download.validators import Validator
 from hangtag.shared.errors import HangtagError, Postponed, ProductError
 from hangtag.shared.images import Picture, decode
-from hangtag.shared.locations import is_web, scheme_of
+from hangtag.shared.locations import REFUSED, is_web, scheme_of
 from hangtag.shared.settings import Settings
 
 if TYPE_CHECKING:
@@ -67,6 +67,8 @@ class Downloader:
     def _open(self, path: str) -> IO[bytes]:
         if not path:
             raise ProductError("no_image", "the product has no image_url")
+        if path.startswith(REFUSED):
+            raise ProductError("file_refused", "this row may only name a file in --base FOLDER")
         if scheme := scheme_of(path):
             raise ProductError("bad_url", f"{scheme[:20]}: URLs are not supported")
         try:

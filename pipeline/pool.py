@@ -56,7 +56,7 @@ class VisionPool:
         for product, preview in asked:
             title = title_category(product, taxonomy)
             vision = VisionOptions(options, preview, shortcut_superclass(title, taxonomy, options))
-            requests.append(PhotoRequest(product.image_url, vision, title))
+            requests.append(PhotoRequest(product.signed_url or product.image_url, vision, title))
         return self.cache.with_validators(requests) if self.cache else requests
 
     def submit(self, download: Download, request: PhotoRequest) -> Future[VisionOutcome]:

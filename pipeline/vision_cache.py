@@ -23,6 +23,7 @@ from hangtag.engines.loading import Engines
 from hangtag.pipeline.garments import VisionOptions, VisionOutcome, VisionResult
 from hangtag.pipeline.photos import Download
 from hangtag.pipeline.serialization import PackedDetection
+from hangtag.shared.credentials import without_credentials
 from hangtag.shared.download.validators import Body, Validator
 from hangtag.shared.locations import is_web
 from hangtag.shared.records import Preview, digest
@@ -81,6 +82,10 @@ def decoded[T](decode: Callable[[bytes], T], value: bytes | None) -> T | None:
     return None
 
 
+def url_key(url: str) -> str:
+    return digest(without_credentials(url))
+
+
 def succeeded(download: Download) -> bool:
     return not (download.cancelled() or download.exception())
 
@@ -103,7 +108,7 @@ class VisionCache:
 
     def with_validators(self, requests: Sequence[PhotoRequest]) -> list[PhotoRequest]:
         """A server is only asked whether a photo has changed if its result is at hand."""
-        urls = [digest(request.url) if is_web(request.url) else None for request in requests]
+        urls = [url_key(request.url) if is_web(request.url) else None for request in requests]
         earlier = [decoded(decode_download, value) or (None, None) for value in self._get(urls)]
         keys = list(map(self._key, (content for _, content in earlier), requests))
         return [
@@ -173,7 +178,7 @@ class VisionCache:
     ) -> None:
         self.store.put(
             {
-                digest(request.url): msgspec.msgpack.encode((body.validator, content))
+                url_key(request.url): msgspec.msgpack.encode((body.validator, content))
                 for download, request, content in zip(downloads, requests, contents, strict=True)
                 if content and isinstance(body := download.result(), Body) and body.validator
             }

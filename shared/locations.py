@@ -6,6 +6,7 @@ from urllib.parse import unquote, urljoin
 
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+):", re.IGNORECASE)  # one letter is a Windows drive
 _HOST = re.compile(r"https?://(?:[^/?#]*@)?(\[[^]/]*\]|[^:/?#]*)", re.IGNORECASE)
+REFUSED = "refused:"  # goes before a path that must not be opened
 IMAGE_SUFFIXES = set(".jpg .jpeg .jfif .png .webp .avif .heic .heif .gif .tif .tiff .bmp".split())
 IMAGE_SUFFIX = f"(?:{'|'.join(map(re.escape, sorted(IMAGE_SUFFIXES, reverse=True)))})"
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 SCHEMA = 1
 Status = Literal["ok", "no_garment", "failed"]
@@ -48,6 +49,12 @@ class Listing(Struct, frozen=True, kw_only=True):
 class Product(Listing, frozen=True, kw_only=True):
     price: float | None = None
     currency: str | None = None
+    # `image_url` with its signature or password. It is only for the request, and is never stored.
+    signed_url: str | UnsetType = UNSET
+
+    @property
+    def unsigned(self) -> Product:
+        return replace(self, signed_url=UNSET) if self.signed_url else self
 
 
 class Options(Struct, frozen=True, kw_only=True):

@@ -28,6 +28,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     book: str | None = None
     brands: str | None = None
     models: str | None = None
+    base: str | None = None
     masks: bool = False
     attributes: bool = False
     embeddings: bool = False

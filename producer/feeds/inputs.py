@@ -4,6 +4,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import msgspec
 from hangtag.producer.feeds.containers import FEED_SUFFIXES, is_image
 from hangtag.producer.feeds.reader import Feed, Reading, opener
 from hangtag.producer.feeds.remote import Web
+from hangtag.shared.credentials import without_credentials
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.locations import IMAGE_SUFFIXES, is_web, scheme_of
 from hangtag.shared.records import Product
@@ -44,7 +46,7 @@ def check_exists(inputs: Iterable[object]) -> None:
                 problem = (
                     "not a file, folder or http(s) or s3 URL" if scheme_of(name) else "no such file"
                 )
-                raise HangtagError(f"{name}: {problem}")
+                raise HangtagError(f"{without_credentials(name)}: {problem}")
 
 
 def images_under(folder: str) -> Iterator[str]:
@@ -65,27 +67,31 @@ def is_image_file(path: Path) -> bool:
         return is_image(file.read(12))
 
 
-def s3_feed(location: str, base: str, reading: Reading) -> Iterator[Product]:
+def s3_feed(location: str, reading: Reading) -> Iterator[Product]:
     from hangtag.shared.storage.s3 import Bucket
 
     parent, _, name = location.rpartition("/")
     with tempfile.TemporaryDirectory() as folder:
         Bucket(parent).download(name, copy := Path(folder, "feed"))
-        yield from Feed(location, base, reading, opener(copy))
+        yield from Feed(location, parent, reading, opener(copy))
 
 
 def single_product(item: Product | Mapping[str, Any], position: int, here: Feed) -> Product:
-    row = msgspec.structs.asdict(item) if isinstance(item, Product) else item
+    row = item
+    if isinstance(row, Product):
+        fields = msgspec.structs.asdict(row)
+        row = fields | {"image_url": fields.pop("signed_url") or row.image_url}
     if isinstance(product := here.product(row, position), str):
         raise HangtagError(f"{here.name} {position}: {product}")
     return product
 
 
-def read_input(item: Input, position: int, here: Feed, web: Web) -> Iterable[Product]:
+def read_input(item: Input, position: int, here: Feed, named: Feed, web: Web) -> Iterable[Product]:
     reading = here.reading
 
     def photo(location: str) -> Product:
-        return single_product({"image_url": location}, position, here)
+        """One that the user names is not confined to the base."""
+        return single_product({"image_url": location}, position, named)
 
     if isinstance(item, Product | Mapping):
         return [single_product(item, position, here)]
@@ -96,7 +102,7 @@ def read_input(item: Input, position: int, here: Feed, web: Web) -> Iterable[Pro
         feed.day_first = reading.day_first  # it cannot be read twice
         return feed
     if scheme_of(name) == "s3":
-        return s3_feed(name, here.base, reading)
+        return s3_feed(name, reading)
     if is_web(name):
         return web.products(name, photo)
     path = os.path.abspath(name)
@@ -112,11 +118,13 @@ def read_input(item: Input, position: int, here: Feed, web: Web) -> Iterable[Pro
 
 def read_inputs(inputs: Iterable[Input], reading: Reading, settings: Settings) -> Iterator[Product]:
     """An input that cannot be read is raised at the end, so that it costs the others nothing."""
+    reading = replace(reading, base=reading.base or settings.base)
     here, web = Feed("input", os.getcwd(), reading), Web(reading, settings)
+    named = Feed(here.name, here.base, replace(reading, base=None))
     problem = None
     for position, item in enumerate(inputs, 1):
         try:
-            yield from read_input(item, position, here, web)
+            yield from read_input(item, position, here, named, web)
         except HangtagError as error:
             if problem:
                 log.warning("%s", problem)

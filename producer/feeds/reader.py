@@ -22,11 +22,13 @@ from hangtag.producer.feeds.formats.tables import is_no_product
 from hangtag.producer.feeds.markup import looks_damaged, mended, shown
 from hangtag.producer.feeds.money.objects import SALE_DATES
 from hangtag.producer.feeds.money.offers import SALE_CELLS, read_money, sale_is_on
+from hangtag.producer.feeds.paths import locate
 from hangtag.producer.feeds.values import Number, UnclearValue, day_comes_first, read_date
 from hangtag.producer.feeds.variants import folding
 from hangtag.shared.countries import country_code
+from hangtag.shared.credentials import without_credentials
 from hangtag.shared.errors import HangtagError
-from hangtag.shared.locations import is_web, resolve
+from hangtag.shared.locations import is_web
 from hangtag.shared.records import SCHEMA, Product, Record, StoredProduct, digest
 from hangtag.shared.storage.formats import check_format
 
@@ -59,7 +61,8 @@ class Reading:
         if unknown := {*self.defaults, *self.mapping.keys() - {PRODUCTS}} - set(FIELDS):
             raise HangtagError(f"{min(unknown)!r} is not a field; they are {', '.join(FIELDS)}")
         if self.base and not (is_web(self.base) or os.path.isdir(self.base)):
-            raise HangtagError(f"--base takes a folder or an http(s) URL, not {self.base!r}")
+            given = without_credentials(self.base)
+            raise HangtagError(f"--base takes a folder or an http(s) URL, not {given!r}")
 
 
 def opener(path: str | os.PathLike[str]) -> Opener:
@@ -92,7 +95,7 @@ def refuse_image(_: str) -> None:
 
 
 class Feed:
-    """`base` is the folder or URL that relative images are under."""
+    """`base` is the feed's own folder or URL, which its relative images are under."""
 
     def __init__(
         self, name: str, base: str, reading: Reading, opener: Opener | None = None
@@ -195,20 +198,16 @@ class Feed:
         )
 
     def image(self, cells: Mapping[str, str], line: int) -> str:
-        image = cells["image_url"]
-        if self.reading.base or image[:1] != "/" or image[:2] == "//" or is_web(self.base):
-            return resolve(image, self.reading.base or self.base)
-        # A path from the root is on this machine, or else on the site of the product's page.
-        if not os.path.exists(image):
-            if is_web(page := cells.get("url", "")):
-                return resolve(image, page)
-            if self.is_news("image_url"):
-                log.warning(
-                    "%s line %d: %.60r is no file here; if such paths are relative to a site, "
-                    "add --base https://SITE",
-                    *(self.name, line, image),
-                )
-        return resolve(image, self.base)
+        given = cells["image_url"]
+        image = locate(given, cells.get("url", ""), self.base, self.reading.base)
+        from_root = image == given and given[0] == "/"
+        if from_root and not os.path.exists(image) and self.is_news("image_url"):
+            log.warning(
+                "%s line %d: %.60r is no file here; if such paths are relative to a site, "
+                "add --base https://SITE",
+                *(self.name, line, image),
+            )
+        return image
 
     def date(self, text: str) -> str:
         try:
@@ -224,7 +223,7 @@ class Feed:
             if self.is_news(name, str(problem)):
                 log.warning(
                     "%s line %d: %s %.60r and any like it are left empty: %s",
-                    *(self.name, line, name, text, problem),
+                    *(self.name, line, name, without_credentials(str(text)), problem),
                 )
             return None
 
@@ -293,7 +292,13 @@ class Feed:
 
         cells["currency"], cells["price"], cells["original_price"] = self.money(cells, line)
 
-        image = cells["image_url"] = self.image(cells, line) if "image_url" in cells else ""
+        signed = self.image(cells, line) if "image_url" in cells else ""
+        if (image := without_credentials(signed)) != signed:
+            cells["signed_url"] = signed
+        cells["image_url"] = image
+        for name in ("url", "id"):
+            if "://" in cells.get(name, ""):
+                cells[name] = without_credentials(cells[name])
         if "id" not in cells:
             cells["id"] = digest(image) if image else str(line)
         if Number in map(type, cells.values()):

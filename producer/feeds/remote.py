@@ -12,6 +12,7 @@ import msgspec
 
 from hangtag.producer.feeds.containers import FEED_SUFFIXES, is_image
 from hangtag.producer.feeds.reader import Feed, Reading, opener
+from hangtag.shared.credentials import without_password
 from hangtag.shared.errors import HangtagError, ProductError
 from hangtag.shared.locations import IMAGE_SUFFIXES, host_of
 from hangtag.shared.records import Product
@@ -49,7 +50,7 @@ class Web:
 
     def products(self, url: str, photo: Callable[[str], Product]) -> Iterator[Product]:
         url_path, _, query = url.partition("#")[0].partition("?")
-        name = url_path.rstrip("/").rpartition("/")[2]
+        name = without_password(url_path).rstrip("/").rpartition("/")[2]
         suffix = PurePosixPath(name).suffix.lower()
         named_as_feed = suffix in FEED_SUFFIXES or bool(FEED_WORD.search(f"{name} {query}"))
         if suffix in IMAGE_SUFFIXES or (not named_as_feed and host_of(url) in self.image_hosts):

@@ -8,6 +8,7 @@ import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
+from hangtag.shared.credentials import without_password
 from hangtag.shared.errors import HangtagError
 
 CONFIG = Config(
@@ -25,6 +26,8 @@ class Bucket:
     def __init__(self, location: str) -> None:
         self.location = location.rstrip("/")
         self.bucket, _, prefix = self.location[len("s3://") :].partition("/")
+        if without_password(location) != location:
+            raise HangtagError("an s3:// address takes no password; set the AWS_* variables")
         self.prefix = f"{prefix}/" if prefix else ""
         with self.explaining():
             self.client = boto3.Session().client("s3", config=CONFIG)

@@ -70,7 +70,8 @@ def enqueue(
     check_exists(inputs)
     products = read_inputs(inputs, reading, settings)
     if dry_run:
-        print_lines(products, at_once="-" in inputs, nothing="the input holds no products")
+        unsigned = (product.unsigned for product in products)
+        print_lines(unsigned, at_once="-" in inputs, nothing="the input holds no products")
         log_skipped(reading.skipped)
         return
 

@@ -103,7 +103,7 @@ class LocalRun:
     def _still_holds(self, record: Record, product: Product) -> bool:
         """But for its price, which needs no photo."""
         models = replace(record.versions, book=self.versions.book)
-        asked = (product, self.settings.options, self.versions)
+        asked = (product.unsigned, self.settings.options, self.versions)
         return record.status != "failed" and (record.product, record.options, models) == asked
 
     def _with_this_book(self, record: Record) -> Record:

@@ -9,14 +9,16 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import Any, Self
 
+import msgspec
 from msgspec.structs import replace
 
 from hangtag.producer.enqueue import Enqueuer
 from hangtag.producer.feeds.inputs import single_product
 from hangtag.producer.feeds.reader import Feed, Reading
 from hangtag.producer.jobs import JobStatus, status_of, wait_for
+from hangtag.shared.errors import HangtagError
 from hangtag.shared.ledger.client import JobSpec, Ledger
-from hangtag.shared.records import Product
+from hangtag.shared.records import Options, Product
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.results import check_job_name
 
@@ -58,6 +60,42 @@ def open_job(
     return Enqueuer(job, spec, settings, pricer.book.content), products
 
 
+def enqueue_products(
+    worker: Settings, /, job: object, products: object, defaults: object = None, **options: Any
+) -> dict[str, Any]:
+    """The Celery task `hangtag.enqueue`. Its arguments come from other programs."""
+    if not (isinstance(job, str) and isinstance(products, list)):
+        raise HangtagError("hangtag.enqueue takes a job's name and a list of products")
+    # Any other setting would let the sender choose the worker's files and servers.
+    if unknown := options.keys() - {*Options.__struct_fields__, "previews"}:
+        raise HangtagError(f"hangtag.enqueue has no option {min(unknown)!r}")
+    try:
+        reading = Reading(defaults=msgspec.convert(defaults or {}, dict[str, str]))
+    except msgspec.ValidationError:
+        raise HangtagError("defaults should map fields to text") from None
+    feed, usable = Feed(f"job {job}", os.getcwd(), reading), []
+    rejected: list[dict[str, object]] = []
+    for index, row in enumerate(products):
+        product = feed.product(row, index + 1) if isinstance(row, dict) else "it is not an object"
+        if isinstance(product, str):
+            feed.skip(index + 1, product, len(rejected) + 1)
+            rejected.append({"index": index, "problem": product})
+        else:
+            usable.append(product)
+    settings = Settings.load(results=worker.results, **options)
+    enqueuer, _ = open_job(job, None, settings, iter(()), live=True)
+    enqueuer.relayed = True
+    with closing(enqueuer):
+        for product in usable:
+            enqueuer.add(product)
+    return {
+        "job": job,
+        "added": enqueuer.added,
+        "repeated": enqueuer.repeated,
+        "rejected": rejected,
+    }
+
+
 class Client:
     """Adds products to a job, one call each. Close it, or use `with`, to send the last ones.
 
@@ -75,8 +113,9 @@ class Client:
         **settings: Any,
     ) -> None:
         self.job = job or fresh_job_name("job")
-        self._feed = Feed("item", os.getcwd(), Reading(defaults=defaults or {}))
-        self._enqueuer, _ = open_job(self.job, book, Settings.load(**settings), iter(()), live=True)
+        loaded = Settings.load(**settings)
+        self._feed = Feed("item", os.getcwd(), Reading(defaults=defaults or {}, base=loaded.base))
+        self._enqueuer, _ = open_job(self.job, book, loaded, iter(()), live=True)
         self._positions = count(1)
 
     def add(self, product: Product | Mapping[str, Any]) -> None:
@@ -88,13 +127,13 @@ class Client:
         self._enqueuer.flush()
 
     def status(self) -> JobStatus:
-        self.flush()
+        self._enqueuer.verify(durably=False)
         return status_of(self._enqueuer.ledger, self.job)
 
     def wait(self) -> JobStatus:
         """Returns once every product has a record."""
-        self.flush()
-        return wait_for(self._enqueuer.ledger, self.job, self._enqueuer.added)
+        self._enqueuer.verify()
+        return wait_for(self._enqueuer.ledger, self.job, self._enqueuer.seen)
 
     def close(self) -> None:
         self._enqueuer.close()

@@ -2,16 +2,24 @@
 
 import atexit
 import logging
+import os
+import secrets
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import msgspec
 import redis
+from msgspec.structs import replace
 
-from hangtag.shared.errors import HangtagError
-from hangtag.shared.ledger.client import JobSpec, Ledger, Outage, Unavailable, milliseconds
+from hangtag.shared.credentials import without_password
+from hangtag.shared.errors import HangtagError, Unavailable
+from hangtag.shared.ledger.checkpoints import Checkpoint
+from hangtag.shared.ledger.client import JobSpec, Ledger, Outage, fingerprint, milliseconds
+from hangtag.shared.ledger.keeper import CheckpointKeeper
 from hangtag.shared.locations import host_of
 from hangtag.shared.records import Product
 from hangtag.shared.settings import Settings
@@ -26,6 +34,7 @@ POLL_SECONDS = 0.25  # workers free room for many products in that time
 REMINDER_SECONDS = 60  # shows life in a log without flooding it
 MEMORY_SHARE = 0.7  # the rest is left for crops
 FULL = "Redis is short of memory; if this lasts, raise its maxmemory or cancel finished jobs"
+LOST = "Redis lost its data, and job {} lacks products; enqueue them again"
 
 
 class Enqueuer:
@@ -41,6 +50,13 @@ class Enqueuer:
         self.closing = threading.Event()
         self.reminded = -REMINDER_SECONDS
         self.opened = False
+        # Set for products that come out of Redis: holding them back would free nothing there.
+        self.relayed = False
+        self.name = secrets.token_hex(3)
+        self.seen: Checkpoint | None = None
+        self.first = self.last = ""  # its own offers in the job's checkpoint
+        self.lost: set[str] = set()
+        self.hosts_with_passwords: set[str] = set()
         atexit.register(self.close, patient=False)  # for a crawler that forgets to
         threading.Thread(target=self._flush_now_and_then, daemon=True).start()
 
@@ -48,7 +64,7 @@ class Enqueuer:
         with self.lock:
             if self.closing.is_set():
                 raise HangtagError(f"job {self.job}: the client is closed")
-            self.waiting.append(product)
+            self.waiting.append(self._without_password(product))
             # The first goes at once, so that a job that cannot be added to is reported at once.
             if len(self.waiting) >= CHUNK or not self.opened:
                 self.flush()
@@ -58,7 +74,7 @@ class Enqueuer:
             outage = Outage()
             while self.waiting:
                 try:
-                    obstacle = self._send(bounded=not self.closing.is_set())
+                    obstacle = self._send(bounded=not (self.closing.is_set() or self.relayed))
                     outage.over()
                 except Unavailable as error:
                     outage.tolerate(error)
@@ -69,11 +85,28 @@ class Enqueuer:
                     self._remind(obstacle)
                     self.closing.wait(POLL_SECONDS)
 
+    def verify(self, durably: bool = True) -> None:
+        """Flushes, and has Redis mark the job if it has lost what this producer saw there.
+
+        `durably` also compares and updates the checkpoint beside the results.
+        """
+        with self.lock:
+            self.flush()
+            if self.seen and not self.relayed:
+                with suppress(Unavailable):
+                    self._note(self.ledger.verify(self.job, self.seen))
+                    # Not `settings.results`, which may be another location, only to learn from.
+                    if durably and (location := os.environ.get("HANGTAG_RESULTS")):
+                        CheckpointKeeper(self.ledger, location).sync(self.job)
+                        self._note(self.ledger.verify(self.job, self.seen))
+
     def close(self, patient: bool = True) -> None:
         """If not `patient`, what is left gets one try, whether or not the queue is full."""
         try:
-            if patient:
-                self.flush()
+            if patient and not self.closing.is_set():
+                self.verify()
+                if self.lost:
+                    raise HangtagError(LOST.format(self.job))
         finally:
             atexit.unregister(self.close)
             self.closing.set()
@@ -87,6 +120,28 @@ class Enqueuer:
             except HangtagError:
                 # The products stay, and the caller's next `add` meets the same error.
                 self.opened = False
+
+    def _without_password(self, product: Product) -> Product:
+        if (
+            not product.signed_url
+            or (url := without_password(product.signed_url)) == product.signed_url
+        ):
+            return product
+        if (host := host_of(url)) not in self.hosts_with_passwords:
+            self.hosts_with_passwords.add(host)
+            log.warning(
+                "the password for %s is not sent to the fleet; if its photos need one, give the "
+                "gpu workers an Authorization header for it in HANGTAG_HOSTS",
+                host,
+            )
+        return product.unsigned if url == product.image_url else replace(product, signed_url=url)
+
+    def _note(self, seen: Checkpoint | None) -> None:
+        missing = set(seen.missing if seen else ())
+        if missing and self.seen and missing - set(self.seen.missing):
+            log.warning("%s", LOST.format(self.job))
+        self.lost = (self.lost | {self.first, self.last}) & missing
+        self.seen = seen
 
     def _remind(self, obstacle: str) -> None:
         if time.monotonic() - self.reminded > REMINDER_SECONDS:
@@ -105,9 +160,9 @@ class Enqueuer:
         if bounded and self._memory_is_short():
             return FULL
         try:
-            outcome, added = self._add(self.waiting, bounded, b"")
+            outcome, *details = self._add(self.waiting, bounded, b"")
             if outcome == b"book_needed":
-                outcome, added = self._add(self.waiting, bounded, self.book)
+                outcome, *details = self._add(self.waiting, bounded, self.book)
         except Unavailable as error:
             if isinstance(error.__cause__, redis.OutOfMemoryError):
                 return FULL
@@ -119,18 +174,24 @@ class Enqueuer:
                 "was cancelled" if outcome == b"cancelled" else "has other options or another book"
             )
             raise HangtagError(f"job {self.job} {why}; give this one a new name")
+        added, last, checkpoint = details
+        self._note(Checkpoint.of(*checkpoint))
+        if last and self.first:
+            self.last = last.decode()
+        elif last:
+            self.first = last.decode()
         self.added += added
         self.repeated += len(self.waiting) - added
         self.waiting, self.opened = [], True
         return None
 
-    def _add(self, products: Sequence[Product], bounded: bool, book: bytes) -> tuple[bytes, int]:
+    def _add(self, products: Sequence[Product], bounded: bool, book: bytes) -> Any:
         by_host = defaultdict(list)
         for product in products:
             line = msgspec.json.encode(product).decode()
-            by_host[host_of(product.image_url)].append((product.offer, line))
-        outcome, added = self.ledger.run(
-            "add",
+            by_host[host_of(product.image_url)].append((product.offer, fingerprint(product), line))
+        return self.ledger.run(
+            "add_when_full" if self.relayed else "add",
             book,
             job=self.job,
             spec=msgspec.json.encode(self.spec).decode(),
@@ -141,5 +202,7 @@ class Enqueuer:
             batch_size=BATCH,
             previews=self.settings.preview_limit,
             products=by_host,
+            producer=self.name,
+            previous=self.last,
+            seen=self.seen,
         )
-        return outcome, added

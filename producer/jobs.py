@@ -8,19 +8,23 @@ from typing import Literal
 
 from msgspec import Struct
 
-from hangtag.shared.errors import HangtagError
-from hangtag.shared.ledger.client import Ledger, Outage, Unavailable, key
+from hangtag.producer.enqueue import LOST
+from hangtag.shared.errors import HangtagError, Unavailable
+from hangtag.shared.ledger.checkpoints import Checkpoint
+from hangtag.shared.ledger.client import Ledger, Outage, key
 from hangtag.shared.storage.results import check_job_name
 
 POLL_SECONDS = 0.1  # `--wait` ends as the job does, for two small reads each time
+BLOCKED_SECONDS = 10  # several tries, so that `--wait` sits out a store that has just been mended
 RETRY_ENTRIES = 200  # in one call, so that Redis is never held up for long
+State = Literal["active", "blocked", "finished", "incomplete", "cancelled"]
 
 
 class JobStatus(Struct, frozen=True, kw_only=True):
     """docs/fleet.md describes each field."""
 
     job: str
-    state: Literal["active", "finished", "cancelled"]
+    state: State
     created: str
     total: int
     queued: int
@@ -31,23 +35,37 @@ class JobStatus(Struct, frozen=True, kw_only=True):
     failures: dict[str, int]
     rate: float
     seconds_left: int | None
+    problem: str | None = None
 
 
 def find_status(ledger: Ledger, job: str) -> JobStatus | None:
     with ledger.reaching() as client:
-        stored, (seconds, microseconds) = client.hgetall(key("job", job)), client.time()
+        state = key("job", job)
+        # Redis refuses a transaction when it is full.
+        reads = client.pipeline(transaction=False).hgetall(state).exists(f"{state}:missing").time()
+        stored, lost, (seconds, microseconds) = reads.execute()
     if not stored:
         return None
-    found = defaultdict(int, {n.decode(): int(v) for n, v in stored.items() if n != b"spec"})
+    stored.pop(b"spec", None)
+    unstored = stored.pop(b"problem", b"").decode()
+    found = defaultdict(int, {name.decode(): int(value) for name, value in stored.items()})
     done = found["ok"] + found["no_garment"]
     left = found["total"] - done - found["failed"]
     active = left and not found["cancelled"]
     until = seconds * 1000 + microseconds / 1000 if active else found["updated"]
     rate = (done + found["failed"] - found["mark_done"]) * 1000 / max(until - found["mark"], 1)
     causes = {name[6:]: n for name, n in found.items() if name.startswith("cause:") and n}
+    states: dict[State, object] = {
+        "cancelled": found["cancelled"],
+        "blocked": found["refused"],
+        "active": active,
+        "incomplete": lost,
+        "finished": True,
+    }
+    problems = [f"the records of job {job} cannot be stored: {unstored}"] * bool(unstored)
     return JobStatus(
         job=job,
-        state="active" if active else "cancelled" if found["cancelled"] else "finished",
+        state=next(name for name, holds in states.items() if holds),
         created=datetime.fromtimestamp(found["created"] // 1000, UTC).isoformat(),
         total=found["total"],
         queued=found["gpu:queued"] + found["cpu:queued"],
@@ -58,6 +76,7 @@ def find_status(ledger: Ledger, job: str) -> JobStatus | None:
         failures=dict(sorted(causes.items(), key=lambda pair: -pair[1])),
         rate=round(rate, 1),
         seconds_left=0 if not active else round(left / rate) if rate else None,
+        problem="; ".join(problems + [LOST.format(job)] * lost) or None,
     )
 
 
@@ -93,22 +112,30 @@ def cancel(ledger: Ledger, job: str) -> int:
 
 
 def wait_for(
-    ledger: Ledger, job: str, added: int, show: Callable[[JobStatus], object] = lambda _: None
+    ledger: Ledger,
+    job: str,
+    seen: Checkpoint | None = None,
+    show: Callable[[JobStatus], object] = lambda _: None,
 ) -> JobStatus:
-    """Until every product has a record. `added` is how many the job is known to have held."""
-    outage = Outage()
+    """Until every product has a record. `seen` is what the job is known to have held."""
+    outage, unblocked = Outage(), time.monotonic()
     while True:
         try:
+            seen = ledger.verify(job, seen)
             status = status_of(ledger, job)
         except Unavailable as error:
             outage.tolerate(error)
         else:
             outage.over()
             show(status)
+            if status.state != "blocked":
+                unblocked = time.monotonic()
+            elif time.monotonic() - unblocked > BLOCKED_SECONDS:
+                raise HangtagError(f"{status.problem}; the job goes on once that is mended")
             if status.state == "cancelled":
                 raise HangtagError(f"job {job} was cancelled")
-            if status.total < added:
-                raise HangtagError(f"Redis has lost products of job {job}; enqueue it again")
+            if status.state == "incomplete":
+                raise HangtagError(status.problem)
             if status.state == "finished":
                 return status
         time.sleep(POLL_SECONDS)

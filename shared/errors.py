@@ -5,6 +5,10 @@ class HangtagError(Exception):
     """Unusable input or settings. The message is one line that says what to change."""
 
 
+class Unavailable(HangtagError):
+    """Redis or S3 cannot be reached, or refuses for now."""
+
+
 class ProductError(Exception):
     """One product cannot be processed. `code` is stable; docs/record.md lists them."""
 

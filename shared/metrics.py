@@ -7,7 +7,8 @@ from prometheus_client import Counter, Gauge, Histogram, Info, Metric
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from hangtag.shared.ledger.client import STAGES, Ledger, Unavailable
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.ledger.client import STAGES, Ledger
 
 SECONDS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
 WAITS = (0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600, 14400, 86400)
@@ -48,7 +49,7 @@ class QueueCollector(Collector):
         age = GaugeMetricFamily(
             "hangtag_queue_age_seconds", "How long the oldest batch has waited.", labels=["stage"]
         )
-        with suppress(Unavailable):
+        with suppress(HangtagError):
             totals = self.ledger.totals()
             for stage in STAGES:
                 age.add_metric([stage], self.ledger.oldest_wait(stage))

@@ -1,38 +1,39 @@
 """The fleet's second stage: crops from Redis, through colours and price, to stored records."""
 
 import logging
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 import cv2
 import msgspec
+from msgspec.structs import replace
 
 from hangtag.pipeline.record import RecordBuilder
 from hangtag.shared import metrics
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.ledger.client import Batch, Route
+from hangtag.shared.ledger.keeper import CheckpointKeeper
 from hangtag.shared.ledger.key_value import cache_store_in
-from hangtag.shared.records import Product, Record, Status, Versions
+from hangtag.shared.records import Product, Record, Status, Versions, timestamp
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.part_writer import PartWriter
 from hangtag.shared.storage.results import Kept, ResultStore
 from hangtag.workers.books import Books
 from hangtag.workers.health import Health
-from hangtag.workers.leases import Leases, crash_verdict
-from hangtag.workers.messages import classes_of, decode_message
+from hangtag.workers.leases import Leases, Taken, crash_verdict
+from hangtag.workers.messages import CropMessage, classes_of, decode_message
 
 log = logging.getLogger(__name__)
 
-STORE_RETRY_SECONDS = 2  # boto3 has already tried three times in quick succession
 # Its quote reads the rates and word lists that the first product would otherwise wait for.
 WARM_UP = Product(id="", image_url="", title="tee", date="2026-01-01", currency="BRL", country="BR")
 
 
 class CpuStage:
-    slots = 1  # the work holds Python's lock, so more cores take more processes
+    slots = most_batches = 1  # the work holds Python's lock, so more cores take more processes
 
     def __init__(self, settings: Settings, leases: Leases, health: Health) -> None:
         if not settings.results:
@@ -43,27 +44,45 @@ class CpuStage:
         self.cache = cache_store_in(leases.ledger, settings)
         self.books = Books(settings, leases.ledger)
         self.books.own.quote(WARM_UP)
-        self.writer = PartWriter(self._write, self._retry)
+        self.checkpoints = CheckpointKeeper(leases.ledger, settings.results)
+        threading.Thread(target=self.checkpoints.follow, daemon=True).start()
+        self.writer = PartWriter(self._write)
+        self.unstored: dict[str, Exception] = {}  # by job, at the latest write
+        self.one_at_a_time = threading.Lock()
 
-    def take_batch(self) -> None:
-        if self.writer.full or not (batch := self.leases.claim()):
-            return
-        try:
-            with self.health.watch("appraise", len(batch.lines)):
-                kept = self._records(batch)
-        except BaseException:
-            self.leases.drop(batch)
-            raise
+    def busy_hosts(self) -> list[str] | None:
+        return None if self.writer.full else []
+
+    def take_batch(self) -> Taken | None:
+        with self.one_at_a_time:
+            if self.writer.full or not (batch := self.leases.claim()):
+                return None
+            try:
+                with self.health.watch("appraise", len(batch.lines)):
+                    messages = list(map(decode_message, batch.lines))
+                    kept = self._records(batch, messages)
+                products = [message.product for message in messages]
+                replaced = self.leases.ledger.replaced(batch, products)
+            except BaseException:
+                self.leases.drop(batch)
+                raise
+        # The newest record of an offer counts, so no worker's own clock may date one.
+        time_taken = timestamp(batch.claimed)
+        current = [
+            (replace(record, processed_at=time_taken), preview)
+            for (record, preview), outdated in zip(kept, replaced, strict=True)
+            if not outdated
+        ]
         # A batch counts as done only after its records are in the store.
-        finish = partial(self._finish, batch, [record for record, _ in kept])
-        self.writer.add(kept, finish, urgent=batch.last_of_job)
+        finish = partial(self._finish, batch, products, [record for record, _ in kept])
+        self.writer.add(current, finish, urgent=batch.last_of_job)
+        return Taken(batch)
 
     def drain(self) -> None:
-        with suppress(Exception):  # `_retry` has logged it, and the batches' leases will lapse
-            self.writer.close()
+        self.writer.close()
 
-    def _records(self, batch: Batch) -> list[Kept]:
-        messages, pricer = list(map(decode_message, batch.lines)), self.books.of(batch)
+    def _records(self, batch: Batch, messages: list[CropMessage]) -> list[Kept]:
+        pricer = self.books.of(batch)
         first = messages[0]  # one gpu worker made them all
         versions = Versions(
             segmenter=first.segmenter, classifier=first.classifier, book=pricer.version
@@ -81,31 +100,41 @@ class CpuStage:
         return kept
 
     def _write(self, kept: Sequence[Kept]) -> None:
-        with metrics.STEP_SECONDS.labels("cpu", "store").time():
-            self.store.write(kept)
-        metrics.BATCH_SIZE.labels("cpu", "store").observe(len(kept))
+        """Job by job, so that one that cannot be stored costs the others nothing."""
+        self.unstored = {}
+        for job in dict.fromkeys(record.job for record, _ in kept):
+            part = [one for one in kept if one[0].job == job]
+            try:
+                with metrics.STEP_SECONDS.labels("cpu", "store").time():
+                    self.store.write(part)
+                metrics.BATCH_SIZE.labels("cpu", "store").observe(len(part))
+            except Exception as error:
+                self.unstored[job] = error
+                metrics.SERVICE_ERRORS.labels("results").inc()
+                fields = {"fields": {"job": job}}
+                log.warning("cannot store records, and keeps trying: %s", error, extra=fields)
 
-    def _retry(self, error: Exception) -> bool:
-        metrics.SERVICE_ERRORS.labels("results").inc()
-        log.warning("cannot store records, and keeps trying: %s", error)
-        return not self.leases.out_of_time.wait(STORE_RETRY_SECONDS)
-
-    def _finish(self, batch: Batch, records: list[Record]) -> None:
-        if self.leases.finish(batch, routes_of(records)):
+    def _finish(self, batch: Batch, products: list[Product], records: list[Record]) -> None:
+        if problem := self.unstored.get(batch.job):
+            self.leases.hand_back(batch, problem)
+            return
+        # Before the job can be seen to end, as the store may know of products that Redis has lost.
+        if not self.checkpoints.knows(batch):
+            self.checkpoints.sync(batch.job)
+        if self.leases.finish(batch, routes_of(products, records)):
             for record in records:
                 metrics.PRODUCTS.labels("cpu", record.status).inc()
                 metrics.LATENCY.observe(time.monotonic() - batch.enqueued)
+            if batch.last_of_job:
+                self.checkpoints.sync(batch.job)
 
 
-def routes_of(records: list[Record]) -> list[tuple[Route, list[bytes]]]:
+def routes_of(products: list[Product], records: list[Record]) -> list[tuple[Route, list[bytes]]]:
     """Failed products stay in Redis, for `hangtag retry`."""
-    groups: dict[tuple[Status, str], list[Record]] = defaultdict(list)
-    for record in records:
-        groups[record.status, record.error.code if record.error else ""].append(record)
+    groups: dict[tuple[Status, str], list[Product]] = defaultdict(list)
+    for product, record in zip(products, records, strict=True):
+        groups[record.status, record.error.code if record.error else ""].append(product)
     return [
-        (
-            Route(status, len(group), cause=cause),
-            [msgspec.json.encode(record.product) for record in group if cause],
-        )
+        (Route(status, len(group), cause=cause), [msgspec.json.encode(p) for p in group if cause])
         for (status, cause), group in groups.items()
     ]

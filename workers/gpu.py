@@ -25,13 +25,13 @@ from hangtag.pipeline.vision_cache import PhotoRequest
 from hangtag.shared import metrics
 from hangtag.shared.download.hosts import HostRules
 from hangtag.shared.download.retries import RetryPolicy
-from hangtag.shared.errors import Postponed, ProductError
+from hangtag.shared.errors import HangtagError, Postponed, ProductError
 from hangtag.shared.ledger.client import Batch, Route
 from hangtag.shared.ledger.key_value import cache_store_in
 from hangtag.shared.records import Product
 from hangtag.shared.settings import Settings
 from hangtag.workers.health import Health
-from hangtag.workers.leases import Leases, crash_verdict
+from hangtag.workers.leases import Leases, Taken, crash_verdict
 from hangtag.workers.messages import encode_message
 from hangtag.workers.pacing import MAX_PAUSE, FleetPacer
 
@@ -47,6 +47,11 @@ DOWNLOAD_GRACE_SECONDS = 3  # most downloads end sooner, and Kubernetes is waiti
 decode_product = msgspec.json.Decoder(Product).decode
 
 
+def meant_for_gpu() -> bool:
+    """NVIDIA's images and its device plugin set this, even where the driver turns out broken."""
+    return os.environ.get("NVIDIA_VISIBLE_DEVICES", "") not in ("", "none", "void")
+
+
 class GpuCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         names = "utilization_ratio", "memory_used_bytes", "memory_total_bytes"
@@ -60,6 +65,8 @@ class GpuCollector(Collector):
 
 
 class GpuStage:
+    most_batches = MAX_BATCHES
+
     def __init__(self, settings: Settings, leases: Leases, health: Health) -> None:
         self.settings, self.leases, self.health = settings, leases, health
         self.retries = RetryPolicy(MAX_TRIES, settings.retry_seconds)
@@ -67,6 +74,11 @@ class GpuStage:
         pacer = FleetPacer(leases.ledger, HostRules(settings))
         self.downloader = Downloader(settings, pacer, confined=True)
         engines = load_engines(settings)
+        if engines.backend == "cpu" and settings.backend == "auto" and meant_for_gpu():
+            raise HangtagError(
+                "this worker was given a GPU (NVIDIA_VISIBLE_DEVICES) and can use none; see "
+                "`hangtag engines check`, or set HANGTAG_BACKEND=cpu"
+            )
         warm_up = [np.zeros((64, 64, 3), np.uint8)]
         engines.classifier(warm_up, engines.segmenter(warm_up))
         self.pool = VisionPool(
@@ -77,8 +89,7 @@ class GpuStage:
             "segmenter": self.models.segmenter_version,
             "classifier": self.models.classifier_version,
         }
-        # NVIDIA's images and its device plugin set this, even where the driver turns out broken.
-        expected = str(bool(nvidia.gpus() or os.environ.get("NVIDIA_VISIBLE_DEVICES"))).lower()
+        expected = str(bool(nvidia.gpus()) and settings.backend != "cpu").lower()
         metrics.MODELS.info({"backend": engines.backend, "gpu_expected": expected, **versions})
         log.info("models loaded", extra={"fields": {"backend": engines.backend, **versions}})
         REGISTRY.register(GpuCollector())
@@ -86,15 +97,18 @@ class GpuStage:
         self.open_downloads: dict[Download, str] = {}
         self.claiming = threading.Lock()
 
-    def take_batch(self) -> None:
+    def busy_hosts(self) -> list[str] | None:
+        """Those whose batches it would not take now; None if it would take none at all."""
+        hosts = Counter(list(self.open_downloads.values()))
+        if len(self.leases.held) >= MAX_BATCHES or hosts.total() >= MAX_OPEN_DOWNLOADS:
+            return None
+        return [host for host, count in hosts.items() if count >= OPEN_DOWNLOADS_PER_HOST]
+
+    def take_batch(self) -> Taken | None:
         """Returns when the batch is done or the engines want more, so a slow host holds no slot."""
         with self.claiming:
-            hosts = Counter(list(self.open_downloads.values()))
-            if len(self.leases.held) >= MAX_BATCHES or hosts.total() >= MAX_OPEN_DOWNLOADS:
-                return
-            busy = [host for host, count in hosts.items() if count >= OPEN_DOWNLOADS_PER_HOST]
-            if not (batch := self.leases.claim(busy)):
-                return
+            if (busy := self.busy_hosts()) is None or not (batch := self.leases.claim(busy)):
+                return None
             try:
                 products = [decode_product(line) for line in batch.lines]
                 asked = [(product, n < batch.previews) for n, product in enumerate(products)]
@@ -106,6 +120,7 @@ class GpuStage:
         work = self.executor.submit(self._work, batch, products, requests, downloads)
         while futures.wait([work], HUNGER_CHECK_SECONDS).not_done and not self.pool.hungry:
             pass
+        return Taken(batch, work)
 
     def drain(self) -> None:
         """Downloads that do not end soon go back to the queue, at no cost to their tries."""
@@ -157,7 +172,7 @@ class GpuStage:
             titles = (request.title for request in requests)
             self._hand_on(batch, list(map(DetectedProduct, products, titles, outcomes)))
         except EngineFailure as failure:
-            self.health.failure = str(failure)
+            self.health.failure = f"the GPU has failed: {failure}"
         except Exception:
             log.exception("dropped a batch", extra={"fields": {"job": batch.job}})
             self.leases.drop(batch)

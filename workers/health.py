@@ -20,6 +20,7 @@ class Health:
     def __init__(self, stage: str, stall_seconds: float) -> None:
         self.stage, self.stall_seconds = stage, stall_seconds
         self.ready = False
+        self.redis_works = True
         self.failure: str | None = None  # set when the worker can do no more
         self.running: dict[object, tuple[str, float]] = {}
         self.ticket_due: float | None = None  # since when a free slot has had a ticket waiting
@@ -46,7 +47,10 @@ class Health:
         scrape = make_wsgi_app()
 
         def application(request: dict[str, Any], respond: Any) -> Iterable[bytes]:
-            checks = {"/healthz": not self.stalled_step(), "/readyz": self.ready}
+            checks = {
+                "/healthz": not self.stalled_step(),
+                "/readyz": self.ready and self.redis_works,
+            }
             if (good := checks.get(request["PATH_INFO"])) is None:
                 return scrape(request, respond)  # type: ignore[no-any-return]
             respond("200 OK" if good else "503 Service Unavailable", [])

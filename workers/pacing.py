@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from hangtag.shared.download.hosts import HostRules
-from hangtag.shared.errors import Postponed, ProductError, TransientError
-from hangtag.shared.ledger.client import Ledger, Unavailable, milliseconds
+from hangtag.shared.errors import Postponed, ProductError, TransientError, Unavailable
+from hangtag.shared.ledger.client import Ledger, milliseconds
 
 HOSTS_REMEMBERED = 10_000  # bounds memory when a feed has a host for each photo
 PAUSE_SAT_OUT = 2  # seconds; for a longer one, products go back to Redis

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
 
-from hangtag.shared.ledger.client import Ledger, Unavailable, key
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.ledger.client import Ledger, key
 from hangtag.shared.settings import Settings
 
 KEYS = key("vision", "newer"), key("vision", "older")
@@ -31,7 +32,7 @@ class RedisStore:
 
     def get(self, keys: Sequence[str]) -> list[bytes | None]:
         if keys:
-            with suppress(Unavailable), self.ledger.reaching() as client:
+            with suppress(HangtagError), self.ledger.reaching() as client:
                 both = client.pipeline(transaction=False)
                 newer, older = both.hmget(KEYS[0], keys).hmget(KEYS[1], keys).execute()
                 found = list(zip(keys, newer, older, strict=True))
@@ -42,7 +43,7 @@ class RedisStore:
     def put(self, entries: Mapping[str, bytes]) -> None:
         if not entries:
             return
-        with suppress(Unavailable), self.ledger.reaching() as client:
+        with suppress(HangtagError), self.ledger.reaching() as client:
             if not self.fitted and (most := client.info("memory").get("maxmemory")):
                 self.limit = min(self.limit, int(most * MOST_OF_REDIS))
             self.fitted = True

@@ -21,15 +21,11 @@ class Pending(NamedTuple):
 class PartWriter:
     """Takes records from any thread, and writes them from one of its own.
 
-    After a failed write, `retry` says whether to try again. If not, `check` and `close` raise.
+    After a failed write, `check` and `close` raise.
     """
 
-    def __init__(
-        self,
-        write: Callable[[Sequence[Kept]], None],
-        retry: Callable[[Exception], bool] = lambda _: False,
-    ) -> None:
-        self.write, self.retry = write, retry
+    def __init__(self, write: Callable[[Sequence[Kept]], None]) -> None:
+        self.write = write
         self.pending: list[Pending] = []
         self.buffered = 0
         self.closing = False
@@ -86,8 +82,6 @@ class PartWriter:
                 for one in taken:
                     one.on_stored()
             except Exception as error:
-                if self.retry(error):
-                    continue
                 with self.changed:
                     self.failure = error
                     self.changed.notify_all()

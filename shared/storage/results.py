@@ -12,6 +12,7 @@ from itertools import islice
 import msgspec
 
 from hangtag.shared.errors import HangtagError
+from hangtag.shared.ledger.checkpoints import job_start
 from hangtag.shared.records import SCHEMA, Preview, Record
 from hangtag.shared.storage.blobs import open_blobs
 from hangtag.shared.storage.formats import check_format
@@ -88,9 +89,13 @@ class ResultStore:
         for job in dict.fromkeys(record.job for record, _ in kept):
             ours = [(record, preview) for record, preview in kept if record.job == job]
             folder, name = f"job={job}/day={now:%Y-%m-%d}", f"{now:%H%M%S%f}-{secrets.token_hex(4)}"
-            if previews := [StoredPreview(job, r.offer, preview) for r, preview in ours if preview]:
-                self.blobs.put(f"{PREVIEWS}{folder}/previews-{name}.jsonl", encode(previews))
             self.blobs.put(f"{folder}/part-{name}.jsonl", encode([record for record, _ in ours]))
+            # Last, and never an error, so that a write that is tried again repeats nothing.
+            if previews := [StoredPreview(job, r.offer, preview) for r, preview in ours if preview]:
+                try:
+                    self.blobs.put(f"{PREVIEWS}{folder}/previews-{name}.jsonl", encode(previews))
+                except HangtagError as error:
+                    log.warning("thumbnails are left out: %s", error)
 
     def previews(self, job: str | None = None) -> dict[str, Preview]:
         """By job and offer, joined. One that cannot be read is only a picture, and is left out."""
@@ -126,7 +131,8 @@ class ResultStore:
                         log.warning("%s line %d is damaged and skipped: %s", key, number, error)
 
     def newest(self, job: str | None = None, by_job: bool = False) -> Newest:
-        newest = Newest(by_job)
+        newest, start = Newest(by_job), job and job_start(self.blobs, check_job_name(job))
         for record, line in self.records(job):
-            newest.add(record, line)
+            if not start or record.processed_at >= start:
+                newest.add(record, line)
         return newest

@@ -1,24 +1,31 @@
 """Whole objects under an S3 prefix. Credentials and endpoint come from the AWS_* variables."""
 
+import base64
+import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import boto3
+from boto3.exceptions import RetriesExceededError
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+from botocore.response import StreamingBody
+from urllib3.exceptions import HTTPError
 
 from hangtag.shared.credentials import without_password
-from hangtag.shared.errors import HangtagError
+from hangtag.shared.errors import HangtagError, Unavailable
 
+TRIES = 3
 CONFIG = Config(
     connect_timeout=5,
     read_timeout=20,
-    retries={"mode": "standard", "total_max_attempts": 3},
-    # Several S3-compatible stores refuse the checksums that boto3 adds by default.
+    retries={"mode": "standard", "total_max_attempts": TRIES},
+    # Several S3-compatible stores refuse the checksums that boto3 adds by default. All take MD5.
     request_checksum_calculation="when_required",
     response_checksum_validation="when_required",
 )
+PASSING = {"BadDigest", "RequestTimeout", "SlowDown"}  # as are all errors from 500 up
 PROBE = "_hangtag"  # Athena skips names that begin with an underscore
 
 
@@ -39,23 +46,37 @@ class Bucket:
             yield
         except ClientError as error:
             problem = error.response.get("Error", {})
-            raise HangtagError(
-                f"{where}: {problem.get('Message') or problem.get('Code')}"
-            ) from None
-        except (BotoCoreError, ValueError) as error:
-            raise HangtagError(f"{where}: {' '.join(str(error).split())}") from None
+            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+            passing = status >= 500 or status == 429 or problem.get("Code") in PASSING
+            kind = Unavailable if passing else HangtagError
+            raise kind(f"{where}: {problem.get('Message') or problem.get('Code')}") from None
+        except RetriesExceededError:
+            raise Unavailable(f"{where}: the download kept being cut off") from None
+        except (BotoCoreError, HTTPError, ValueError) as error:
+            raise Unavailable(f"{where}: {' '.join(str(error).split())}") from None
 
     def check(self, write: bool) -> None:
         if write:
             self.put(PROBE, b"")
 
     def put(self, key: str, content: bytes) -> None:
-        with self.explaining():
-            self.client.put_object(Bucket=self.bucket, Key=self.prefix + key, Body=content)
+        md5 = base64.b64encode(hashlib.md5(content, usedforsecurity=False).digest()).decode()
+        with self.explaining(key):
+            self.client.put_object(
+                Bucket=self.bucket, Key=self.prefix + key, Body=content, ContentMD5=md5
+            )
 
     def get(self, key: str) -> bytes:
+        def request() -> StreamingBody:
+            return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"]
+
         with self.explaining(key):
-            return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"].read()
+            # boto3 retries a request, but not the reading of its body.
+            for _ in range(TRIES - 1):
+                body = request()
+                with suppress(BotoCoreError, HTTPError):
+                    return body.read()
+            return request().read()
 
     def download(self, key: str, path: Path) -> None:
         with self.explaining(key):

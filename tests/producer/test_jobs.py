@@ -68,10 +68,10 @@ def test_a_busy_or_paused_host_is_passed_over(redis, ledger):
 def test_a_lapsed_lease_passes_on_and_its_holder_can_change_nothing(redis, ledger):
     enqueue(redis, "job", 1)
     lost = ledger.claim("gpu", 0.001)
-    taken = wait_for(lambda: ledger.tick("gpu", 60) or ledger.claim("gpu", 60))
+    taken = wait_for(lambda: ledger.tick("gpu", 60).claimable and ledger.claim("gpu", 60))
     assert (taken.lines, taken.losses) == (lost.lines, 1)
     done = [(Route("ok", 1), [])]
-    assert [ledger.finish(batch, done) for batch in (lost, taken, taken)] == [False, True, False]
+    assert [bool(ledger.finish(batch, done)) for batch in (lost, taken, taken)] == [False, True, False]
     assert jobs.status_of(ledger, "job").done == 1
 
 
@@ -89,7 +89,7 @@ def test_a_finished_job_expires_unless_it_gets_more_work(redis, ledger):
 
     enqueue(redis, "job", 50)
     work_off(ledger, "failed", "timeout")
-    assert lasting() == {"hangtag:jobs", "hangtag:serial", "hangtag:totals", "hangtag:gpu"}
+    assert lasting() == {"hangtag:jobs", "hangtag:serial", "hangtag:totals"}
     assert jobs.retry(ledger, "job") == 50
     assert lasting() == {key.decode() for key in redis.client.scan_iter()}
 

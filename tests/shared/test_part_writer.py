@@ -21,20 +21,12 @@ def test_every_record_is_written_once_and_acknowledged_after():
     assert all(stored > position for position, stored in enumerate(acknowledged))
 
 
-@pytest.mark.parametrize("retries", [True, False])
-def test_a_failed_write_is_retried_or_raised(retries):
-    failures, written = [OSError("disk full")], []
-
+def test_a_failed_write_is_raised_and_not_acknowledged():
     def write(records):
-        if failures:
-            raise failures.pop()
-        written.extend(records)
+        raise OSError("disk full")
 
-    writer = PartWriter(write, lambda _: retries)
-    writer.add(["record"], urgent=True)
-    if retries:
+    writer, acknowledged = PartWriter(write), []
+    writer.add(["record"], lambda: acknowledged.append(True), urgent=True)
+    with pytest.raises(OSError, match="disk full"):
         writer.close()
-    else:
-        with pytest.raises(OSError, match="disk full"):
-            writer.close()
-    assert written == ["record"] * retries
+    assert not acknowledged

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from datetime import datetime, timedelta
 
 import cv2
 import numpy as np
@@ -15,6 +16,8 @@ from hangtag.engines.model_folder import Models
 from hangtag.engines.segmentation.regions import WHOLE_PICTURE, Region
 from hangtag.engines.segmentation.segmenter import ANY_PART
 from hangtag.pipeline.record import RecordBuilder
+from hangtag.shared import records
+from hangtag.shared.storage import results
 from hangtag.shared.taxonomy import STANDARD
 from hangtag.workers import gpu
 
@@ -45,9 +48,21 @@ def record(builder, detected, real=RecordBuilder.record):
     return real(builder, detected)
 
 
+def skew_the_clock(seconds, real=time.time):
+    class Skewed(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(tz) + timedelta(seconds=seconds)
+
+    records.datetime = results.datetime = Skewed
+    time.time = lambda: real() + seconds
+
+
 if __name__ == "__main__":
     gpu.load_engines = lambda settings: Engines(segmenter, classifier, Models(), Classes(STANDARD))
     RecordBuilder.record = record
     if os.environ.get("PRETEND_GPU"):
         nvidia.gpus, nvidia.use_of = lambda: [0], lambda gpu: nvidia.GpuUse(0.5, 1, 2)
+    if seconds := os.environ.get("HANGTAG_CLOCK_SECONDS"):
+        skew_the_clock(float(seconds))
     main()

@@ -96,4 +96,4 @@ def enqueue(
     if not enqueuer.opened:
         raise HangtagError("the input holds no products")
     if wait:
-        follow(enqueuer.ledger, job, enqueuer.added)
+        follow(enqueuer.ledger, job, enqueuer.seen)

@@ -15,6 +15,7 @@ from hangtag.shared.settings import Settings
 
 if TYPE_CHECKING:
     from hangtag.producer.jobs import JobStatus
+    from hangtag.shared.ledger.checkpoints import Checkpoint
     from hangtag.shared.ledger.client import Ledger
 
 log = logging.getLogger(__name__)
@@ -35,10 +36,11 @@ def summary(job: JobStatus) -> str:
     counts.update(failed=job.failed, running=job.running, queued=job.queued)
     failures = f"; failures: {counted(Counter(job.failures))}" if job.failed else ""
     idle = job.queued and not (job.running or job.rate)
-    return f"job {job.job}: {counted(counts)}{failures}{'; are workers up?' if idle else ''}"
+    why = job.problem or ("are workers up?" if idle else "")
+    return f"job {job.job}: {counted(counts)}{failures}{why and f'; {why}'}"
 
 
-def follow(ledger: Ledger, job: str, added: int) -> None:
+def follow(ledger: Ledger, job: str, seen: Checkpoint | None = None) -> None:
     """A bar on a terminal, else a line now and then."""
     from hangtag.cli.display import progress_bar
     from hangtag.producer.jobs import wait_for
@@ -54,7 +56,7 @@ def follow(ledger: Ledger, job: str, added: int) -> None:
                 reported = time.monotonic()
                 log.info("%s", summary(now))
 
-        final = wait_for(ledger, job, added, show)
+        final = wait_for(ledger, job, seen, show)
     log.info("%s", summary(final))
     if not final.done:
         raise HangtagError("every product failed")
@@ -89,6 +91,11 @@ def status(named: str | None, job: str | None, as_json: bool) -> None:
         print_jobs(jobs)
     else:
         log.info("no jobs")
+    for one in jobs:
+        if name and one.state == "incomplete":
+            raise HangtagError(one.problem)
+        if one.problem:
+            log.warning("%s", one.problem)
 
 
 @click.command()
@@ -111,7 +118,7 @@ def retry(named: str | None, job: str | None, causes: tuple[str, ...], wait: boo
     if not requeued:
         log.info("no job has failures")
     for one in requeued if wait else ():
-        follow(ledger, one, 0)
+        follow(ledger, one)
 
 
 @click.command()

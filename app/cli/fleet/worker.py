@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -28,12 +29,13 @@ def worker(stage: Stage, **flags: Any) -> None:
     A gpu worker downloads photos and runs the engines, on the CPU if there is no GPU. A cpu worker
     finds colours, complexity and price, and stores the records.
     """
+    from hangtag.client import enqueue_products
     from hangtag.shared.logs import log_as_json
     from hangtag.workers.service import Worker
 
     settings = Settings.load(**flags)
     log_as_json()
-    Worker(stage, settings).run()
+    Worker(stage, settings, partial(enqueue_products, settings)).run()
 
 
 @click.command()

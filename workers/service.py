@@ -44,11 +44,17 @@ class Worker:
         self.stopping_since: float | None = None
         self.enqueueing = False
 
+        # Celery makes tasks of plain, named functions only.
+        def ticket() -> dict[str, object]:
+            return self._ticket()
+
+        def take_products(*given: Any, **named: Any) -> object:
+            return self._enqueue(given, named)
+
         app = make_app(settings.redis_url, key(stage), *[ENQUEUE_QUEUE] * (stage == "cpu"))
-        app.task(name=STAGE_TASKS[stage], shared=False, ignore_result=True)(lambda: self._ticket())
+        app.task(name=STAGE_TASKS[stage], shared=False, ignore_result=True)(ticket)
         if stage == "cpu":
-            task = app.task(name=ENQUEUE_TASK, shared=False, throws=(HangtagError,))
-            task(lambda *given, **named: self._enqueue(given, named))
+            app.task(name=ENQUEUE_TASK, shared=False, throws=(HangtagError,))(take_products)
         threads = max(self.stage.slots, self.stage.most_batches)
         self.celery = CeleryWorker(
             app, stage, self.stage.slots, threads, self.leases.ledger.check_writable

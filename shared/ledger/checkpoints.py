@@ -1,13 +1,12 @@
 """What a job was last seen to hold. Kept outside Redis, it shows when Redis has lost data."""
 
 import logging
-from datetime import UTC, datetime, timedelta
+import re
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 
-from hangtag.shared.records import timestamp
 from hangtag.shared.storage.formats import decode_versioned
 
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ def checkpoint_key(job: str) -> str:
 
 def stored_checkpoint(blobs: Folder | Bucket, job: str) -> Checkpoint | None:
     name = checkpoint_key(job)
-    if name not in blobs.keys(name.removesuffix("checkpoint.json")):
+    if not any(blobs.entries(re.compile(re.escape(name)), name.removesuffix("checkpoint.json"))):
         return None
     try:
         return decode_versioned(blobs.get(name), Checkpoint, FORMAT, f"{name} is a checkpoint")
@@ -56,9 +55,7 @@ def stored_checkpoint(blobs: Folder | Bucket, job: str) -> Checkpoint | None:
         return None
 
 
-def job_start(blobs: Folder | Bucket, job: str) -> str | None:
-    """Records of this name that were processed before this belong to an earlier job."""
-    if checkpoint := stored_checkpoint(blobs, job):
-        epoch = datetime.fromtimestamp(0, UTC)
-        return timestamp(epoch + timedelta(milliseconds=checkpoint.created))
-    return None
+def job_start(blobs: Folder | Bucket, job: str) -> int | None:
+    """In Unix microseconds. Older records of this name belong to an earlier job."""
+    checkpoint = stored_checkpoint(blobs, job)
+    return checkpoint.created * 1000 if checkpoint else None

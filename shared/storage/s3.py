@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from urllib3.exceptions import HTTPError
 
 from hangtag.shared.credentials import without_password
 from hangtag.shared.errors import HangtagError, Unavailable
+from hangtag.shared.storage.blobs import Entry
 
 TRIES = 3
 CONFIG = Config(
@@ -86,9 +88,14 @@ class Bucket:
         with self.explaining(key):
             return self.client.head_object(Bucket=self.bucket, Key=self.prefix + key)["ETag"]
 
-    def keys(self, prefix: str) -> Iterator[str]:
+    def delete(self, key: str) -> None:
+        with self.explaining(key):
+            self.client.delete_object(Bucket=self.bucket, Key=self.prefix + key)
+
+    def entries(self, named: re.Pattern[str], prefix: str = "") -> Iterator[Entry]:
         with self.explaining():
             pages = self.client.get_paginator("list_objects_v2")
             for page in pages.paginate(Bucket=self.bucket, Prefix=self.prefix + prefix):
-                for entry in page.get("Contents", []):
-                    yield entry["Key"].removeprefix(self.prefix)
+                for one in page.get("Contents", []):
+                    if named.fullmatch(key := one["Key"].removeprefix(self.prefix)):
+                        yield Entry(key, one["Size"], one["ETag"], one["LastModified"].timestamp())

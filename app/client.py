@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from hangtag.producer.enqueue import Enqueuer
 from hangtag.producer.feeds.inputs import single_product
-from hangtag.producer.feeds.reader import Feed, Reading
+from hangtag.producer.feeds.reader import Feed, Reading, needs_for
 from hangtag.producer.jobs import JobStatus, status_of, wait_for
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.ledger.client import JobSpec, Ledger
@@ -69,8 +69,9 @@ def enqueue_products(
     # Any other setting would let the sender choose the worker's files and servers.
     if unknown := options.keys() - {*Options.__struct_fields__, "previews"}:
         raise HangtagError(f"hangtag.enqueue has no option {min(unknown)!r}")
+    settings = Settings.load(results=worker.results, **options)
     try:
-        reading = Reading(defaults=msgspec.convert(defaults or {}, dict[str, str]))
+        reading = Reading(needs_for(settings), defaults=msgspec.convert(defaults or {}, dict[str, str]))
     except msgspec.ValidationError:
         raise HangtagError("defaults should map fields to text") from None
     feed, usable = Feed(f"job {job}", os.getcwd(), reading), []
@@ -82,7 +83,6 @@ def enqueue_products(
             rejected.append({"index": index, "problem": product})
         else:
             usable.append(product)
-    settings = Settings.load(results=worker.results, **options)
     enqueuer, _ = open_job(job, None, settings, iter(()), live=True)
     enqueuer.relayed = True
     with closing(enqueuer):
@@ -114,7 +114,8 @@ class Client:
     ) -> None:
         self.job = job or fresh_job_name("job")
         loaded = Settings.load(**settings)
-        self._feed = Feed("item", os.getcwd(), Reading(defaults=defaults or {}, base=loaded.base))
+        reading = Reading(needs_for(loaded), defaults=defaults or {}, base=loaded.base)
+        self._feed = Feed("item", os.getcwd(), reading)
         self._enqueuer, _ = open_job(self.job, book, loaded, iter(()), live=True)
         self._positions = count(1)
 

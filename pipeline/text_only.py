@@ -7,6 +7,7 @@ from hangtag.pricing.market_book import AnyPricer
 from hangtag.pricing.quotes import price_flags
 from hangtag.shared.records import (
     UNKNOWN_CATEGORY_FLAG,
+    Failure,
     Garment,
     Options,
     Product,
@@ -39,10 +40,12 @@ class TextRecordBuilder:
     job: str
     pricer: AnyPricer
 
-    def __call__(self, product: Product) -> Record:
-        named = category_in(title_words(product.title, product.brand), product.category)
+    def __call__(self, product: Product, error: Failure | None = None) -> Record:
         versions = Versions(segmenter="", classifier="", book=self.pricer.version)
         common = {"job": self.job, "options": OPTIONS, "versions": versions}
+        if error:
+            return Record.of(product, status="failed", error=error, **common)
+        named = category_in(title_words(product.title, product.brand), product.category)
         if named.superclass not in ZONE_OF:
             flags = [UNKNOWN_CATEGORY_FLAG] * (named.superclass is None)
             return Record.of(product, status="no_garment", flags=flags, **common)

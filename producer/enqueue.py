@@ -28,6 +28,7 @@ from hangtag.shared.storage.results import check_job_name
 log = logging.getLogger(__name__)
 
 BATCH = 32  # one lease covers them, and a lost worker repeats no more
+TEXT_BATCH = 512  # without photos, so many take about as long
 CHUNK = 1024  # products in one call to Redis
 FLUSH_SECONDS = 0.1  # a crawler's product is on its way at once, yet a fast feed is batched
 POLL_SECONDS = 0.25  # workers free room for many products in that time
@@ -42,7 +43,7 @@ class Enqueuer:
 
     def __init__(self, job: str, spec: JobSpec, settings: Settings, book: bytes = b"") -> None:
         self.job, self.spec, self.settings, self.book = check_job_name(job), spec, settings, book
-        self.ledger = Ledger(settings.redis_url)
+        self.ledger, self.no_photos = Ledger(settings.redis_url), bool(spec.options.no_photos)
         self.ledger.check()
         self.added = self.repeated = 0
         self.waiting: list[Product] = []
@@ -64,7 +65,9 @@ class Enqueuer:
         with self.lock:
             if self.closing.is_set():
                 raise HangtagError(f"job {self.job}: the client is closed")
-            self.waiting.append(self._without_password(product))
+            self.waiting.append(
+                product.unsigned if self.no_photos else self._without_password(product)
+            )
             # The first goes at once, so that a job that cannot be added to is reported at once.
             if len(self.waiting) >= CHUNK or not self.opened:
                 self.flush()
@@ -189,7 +192,8 @@ class Enqueuer:
         by_host = defaultdict(list)
         for product in products:
             line = msgspec.json.encode(product).decode()
-            by_host[host_of(product.image_url)].append((product.offer, fingerprint(product), line))
+            host = "" if self.no_photos else host_of(product.image_url)
+            by_host[host].append((product.offer, fingerprint(product), line))
         return self.ledger.run(
             "add_when_full" if self.relayed else "add",
             book,
@@ -199,7 +203,8 @@ class Enqueuer:
             has_book=bool(self.book),
             keep=milliseconds(self.settings.keep_hours * 3600),
             max_queued=self.settings.max_queued if bounded else 2**50,
-            batch_size=BATCH,
+            no_photos=self.no_photos,
+            batch_size=TEXT_BATCH if self.no_photos else BATCH,
             previews=self.settings.preview_limit,
             products=by_host,
             producer=self.name,

@@ -1,4 +1,7 @@
-"""The fleet's second stage: crops from Redis, through colours and price, to stored records."""
+"""The fleet's second stage: crops from Redis, through colours and price, to stored records.
+
+A job without photos has only this stage, and its batches hold products.
+"""
 
 import logging
 import threading
@@ -12,19 +15,20 @@ import msgspec
 from msgspec.structs import replace
 
 from hangtag.pipeline.record import RecordBuilder
+from hangtag.pipeline.text_only import TextRecordBuilder
 from hangtag.shared import metrics
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.ledger.client import Batch, Route
 from hangtag.shared.ledger.keeper import CheckpointKeeper
 from hangtag.shared.ledger.key_value import cache_store_in
-from hangtag.shared.records import Product, Record, Status, Versions, timestamp
+from hangtag.shared.records import Failure, Product, Record, Status, Versions, timestamp
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.part_writer import PartWriter
 from hangtag.shared.storage.results import Kept, ResultStore
 from hangtag.workers.books import Books
 from hangtag.workers.health import Health
 from hangtag.workers.leases import Leases, Taken, crash_verdict
-from hangtag.workers.messages import CropMessage, classes_of, decode_message
+from hangtag.workers.messages import classes_of, decode_message, decode_product
 
 log = logging.getLogger(__name__)
 
@@ -59,9 +63,8 @@ class CpuStage:
                 return None
             try:
                 with self.health.watch("appraise", len(batch.lines)):
-                    messages = list(map(decode_message, batch.lines))
-                    kept = self._records(batch, messages)
-                products = [message.product for message in messages]
+                    work = self._from_text if batch.spec.options.no_photos else self._from_crops
+                    products, kept = work(batch)
                 replaced = self.leases.ledger.replaced(batch, products)
             except BaseException:
                 self.leases.drop(batch)
@@ -81,8 +84,22 @@ class CpuStage:
     def drain(self) -> None:
         self.writer.close()
 
-    def _records(self, batch: Batch, messages: list[CropMessage]) -> list[Kept]:
-        pricer = self.books.of(batch)
+    def _from_text(self, batch: Batch) -> tuple[list[Product], list[Kept]]:
+        products = list(map(decode_product, batch.lines))
+        build = TextRecordBuilder(batch.job, self.books.of(batch))
+        if not batch.losses:
+            return products, [(build(product), None) for product in products]
+        kept: list[Kept] = []
+        for index, product in enumerate(products):
+            with self.leases.blaming(batch, index):
+                verdict = crash_verdict(batch, index)
+                error = Failure(verdict.code, verdict.message) if verdict else None
+                kept.append((build(product, error), None))
+        return products, kept
+
+    def _from_crops(self, batch: Batch) -> tuple[list[Product], list[Kept]]:
+        pricer, messages = self.books.of(batch), list(map(decode_message, batch.lines))
+        products = [message.product for message in messages]
         first = messages[0]  # one gpu worker made them all
         versions = Versions(
             segmenter=first.segmenter, classifier=first.classifier, book=pricer.version
@@ -91,13 +108,13 @@ class CpuStage:
             batch.job, batch.spec.options, versions, classes_of(first.taxonomy), pricer, self.cache
         )
         if not batch.losses:
-            return build([message.unpacked() for message in messages])
+            return products, build([message.unpacked() for message in messages])
         kept = []
         for index, message in enumerate(messages):
             with self.leases.blaming(batch, index):
                 verdict = crash_verdict(batch, index)
                 kept += build([message.failed(verdict) if verdict else message.unpacked()])
-        return kept
+        return products, kept
 
     def _write(self, kept: Sequence[Kept]) -> None:
         """Job by job, so that one that cannot be stored costs the others nothing."""

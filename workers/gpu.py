@@ -8,7 +8,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent import futures
 
-import msgspec
 import numpy as np
 from prometheus_client import REGISTRY, Metric
 from prometheus_client.core import GaugeMetricFamily
@@ -32,7 +31,7 @@ from hangtag.shared.records import Product
 from hangtag.shared.settings import Settings
 from hangtag.workers.health import Health
 from hangtag.workers.leases import Leases, Taken, crash_verdict
-from hangtag.workers.messages import encode_message
+from hangtag.workers.messages import decode_product, encode_message
 from hangtag.workers.pacing import MAX_PAUSE, FleetPacer
 
 log = logging.getLogger(__name__)
@@ -43,8 +42,6 @@ MAX_OPEN_DOWNLOADS = 640  # below the usual limit of 1,024 open files
 OPEN_DOWNLOADS_PER_HOST = 24  # with more, the worker takes no further batch of that host
 HUNGER_CHECK_SECONDS = 0.1  # about one batch's time in the engines
 DOWNLOAD_GRACE_SECONDS = 3  # most downloads end sooner, and Kubernetes is waiting
-
-decode_product = msgspec.json.Decoder(Product).decode
 
 
 def meant_for_gpu() -> bool:

@@ -55,4 +55,5 @@ def encode_message(detected: DetectedProduct, models: Models) -> bytes:
     )
 
 
+decode_product = msgspec.json.Decoder(Product).decode
 decode_message = msgspec.json.Decoder(CropMessage).decode

@@ -65,13 +65,15 @@ local function add()
     if ARGV[2] == '' and args.has_book then return {'book_needed'} end
     create(job, args.keep)
     call('HSET', state, 'spec', args.spec, 'choices', args.choices)
+    if args.no_photos then call('HSET', state, 'no_photos', 1) end
     call('SET', state .. ':book', ARGV[2])
     settle(job)
   end
   local refused = refusal(state)
   if refused then return {refused} end
   compare(job, args.seen)
-  if number(state, 'gpu:queued') >= args.max_queued then return {'behind'} end
+  local stage = first_stage(state)
+  if number(state, stage .. ':queued') >= args.max_queued then return {'behind'} end
 
   local total, added, last = number(state, 'total'), 0, false
   for host, products in pairs(args.products) do
@@ -80,7 +82,7 @@ local function add()
       local offer, fingerprint, line = unpack(product)
       if is_new(state, offer, fingerprint) then lines[#lines + 1], last = line, offer end
       if #lines == args.batch_size or (index == #products and #lines > 0) then
-        local batch = {stage = 'gpu', job = job, host = host, size = #lines, born = now}
+        local batch = {stage = stage, job = job, host = host, size = #lines, born = now}
         new_batch(batch, table.concat(lines, '\n'), 0, 0)
         local previews = math.min(#lines, args.previews - total - added)
         if previews > 0 then call('HSET', key('batch', batch.id), 'previews', previews) end
@@ -103,7 +105,8 @@ local function retry()
   for _, entry in ipairs(call('LPOP', state .. ':failed', args.entries) or {}) do
     local cause, host, size, payload = unpack(cjson.decode(entry))
     if #args.causes == 0 or string.find(args.causes, ' ' .. cause .. ' ', 1, true) then
-      new_batch({stage = 'gpu', job = args.job, host = host, size = size, born = now}, payload, 0, 0)
+      local batch = {stage = first_stage(state), job = args.job, host = host, size = size, born = now}
+      new_batch(batch, payload, 0, 0)
       call('HINCRBY', state, 'failed', -size)
       call('HINCRBY', state, 'cause:' .. cause, -size)
       for _, mark in ipairs({'mark_done', 'next_mark_done'}) do call('HINCRBY', state, mark, -size) end

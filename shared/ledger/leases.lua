@@ -2,12 +2,14 @@
 
 local BURST = 100 -- permits are handed out that far ahead, to save round trips
 
--- Crops that cannot be stored for now hold up no other job.
+-- Crops that cannot be stored for now hold up no other job, and a job without photos has none.
 local function crops_waiting()
   local crops = number(key('totals'), 'cpu:queued')
   for _, job in ipairs(crops >= args.max_crops and call('ZRANGE', key('cpu', 'jobs'), 0, -1) or {}) do
     local state = key('job', job)
-    if call('HEXISTS', state, 'problem') == 1 then crops = crops - number(state, 'cpu:queued') end
+    if call('HEXISTS', state, 'problem') == 1 or first_stage(state) == 'cpu' then
+      crops = crops - number(state, 'cpu:queued')
+    end
   end
   return crops
 end

@@ -13,6 +13,8 @@ local function key(...) return 'hangtag:' .. table.concat({...}, ':') end
 local function serial() return call('INCR', key('serial')) end
 local function number(hash, field) return tonumber(call('HGET', hash, field)) or 0 end
 
+local function first_stage(state) return number(state, 'no_photos') == 1 and 'cpu' or 'gpu' end
+
 local function count(batch, state, sign)
   for _, hash in ipairs({key('job', batch.job), key('totals')}) do
     call('HINCRBY', hash, batch.stage .. ':' .. state, sign * batch.size)

@@ -65,8 +65,10 @@ def enqueue(
     FEED is anything that `hangtag run` takes, including - for standard input.
     """
     from hangtag.producer.feeds.inputs import check_exists, read_inputs
+    from hangtag.producer.feeds.reader import needs_for
 
     settings = Settings.load(**flags)
+    reading.needs = needs_for(settings)
     check_exists(inputs)
     products = read_inputs(inputs, reading, settings)
     if dry_run:

@@ -8,6 +8,6 @@ RUN /opt/hangtag/bin/hangtag engines build && rm -r "$HANGTAG_CACHE/hub"
 
 FROM python:3.14-slim-trixie
 COPY --from=build /opt/hangtag /opt/hangtag
-ENV PATH=/opt/hangtag/bin:$PATH HANGTAG_CACHE=/opt/hangtag/models HF_HUB_OFFLINE=1 HOME=/tmp
+ENV PATH=/opt/hangtag/bin:$PATH HANGTAG_CACHE=/opt/hangtag/models HOME=/tmp
 USER 10001
 ENTRYPOINT ["hangtag"]

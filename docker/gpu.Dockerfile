@@ -18,7 +18,8 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates python3 \
     && rm -r /var/lib/apt/lists/*
 COPY --from=build /opt/hangtag /opt/hangtag
-ENV PATH=/opt/hangtag/bin:$PATH HANGTAG_CACHE=/opt/hangtag/models HF_HUB_OFFLINE=1 HOME=/tmp \
-    HANGTAG_ENGINE_CACHE=/tmp/engines
+# A back end that is named is never swapped for the CPU.
+ENV PATH=/opt/hangtag/bin:$PATH HANGTAG_CACHE=/opt/hangtag/models HOME=/tmp \
+    HANGTAG_ENGINE_CACHE=/tmp/engines HANGTAG_BACKEND=tensorrt
 USER 10001
 ENTRYPOINT ["hangtag"]

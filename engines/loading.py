@@ -92,7 +92,7 @@ def on_cpu(graph: Graph, models: Models, settings: Settings) -> Network:
             )
         except DamagedModel:
             raise HangtagError(f"{path} is damaged") from None
-    tower = partial(siglip.int8_tower, models, settings.cache_folder)
+    tower = partial(siglip.int8_tower, models, settings.model_cache())
     try:
         return int8_network(tower(), settings.threads)
     except DamagedModel:
@@ -107,7 +107,7 @@ def device_for(backend: str, settings: Settings) -> Device:
         if backend == "tensorrt":
             from hangtag.engines.backends.tensorrt_device import TensorRtDevice
 
-            return TensorRtDevice(Path(settings.engine_cache or settings.cache_folder / "tensorrt"))
+            return TensorRtDevice(Path(settings.engine_cache or settings.model_cache() / "tensorrt"))
         from hangtag.engines.backends.torch_cuda import TorchDevice
 
         return TorchDevice()
@@ -116,7 +116,7 @@ def device_for(backend: str, settings: Settings) -> Device:
 
 
 def load_backend(backend: str, models: Models, settings: Settings) -> Engines:
-    needed = graphs(models, settings.cache_folder)
+    needed = graphs(models, settings.model_cache())
     if backend == "cpu":
         try:
             return assemble(models, {one.name: on_cpu(one, models, settings) for one in needed})

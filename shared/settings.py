@@ -10,7 +10,8 @@ from msgspec import UNSET, Meta, Struct, field
 from platformdirs import user_cache_path
 
 from hangtag.shared.errors import HangtagError
-from hangtag.shared.records import Options
+from hangtag.shared.records import Options, digest
+from hangtag.shared.storage.files import overlay
 
 LOCAL_JOB = "local"
 
@@ -108,6 +109,12 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         """In an image, the cache is filled beforehand and cannot be written to."""
         sealed = self.cache_folder.exists() and not os.access(self.cache_folder, os.W_OK)
         return user_cache_path("hangtag") if sealed else self.cache_folder
+
+    def model_cache(self) -> Path:
+        """Other models than a read-only cache was filled for need room for their own graphs."""
+        if not self.models or self.writable_cache == self.cache_folder:
+            return self.cache_folder
+        return overlay(self.cache_folder, self.writable_cache / f"over-{digest(self.cache)}")
 
     @property
     def cache_folder(self) -> Path:

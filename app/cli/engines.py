@@ -32,7 +32,7 @@ def build(for_gpu: bool, **flags: Any) -> None:
     from hangtag.engines.model_folder import open_models
 
     settings = Settings.load(**flags)
-    for graph in graphs(open_models(settings), settings.cache_folder) if for_gpu else ():
+    for graph in graphs(open_models(settings), settings.model_cache()) if for_gpu else ():
         graph.half()
         graph.reference()
     loaded = load_engines(settings)
@@ -50,7 +50,7 @@ def check(**flags: Any) -> None:
     from hangtag.engines.model_folder import open_models
 
     settings, rows = Settings.load(**flags), []
-    needed = graphs(models := open_models(settings), settings.cache_folder)
+    needed = graphs(models := open_models(settings), settings.model_cache())
     for backend in BACKENDS:
         try:
             loaded = load_backend(backend, models, settings)

@@ -20,6 +20,9 @@ spec:
   egress:
     - to: [{podSelector: {}}]
     - ports: [{port: 53, protocol: UDP}, {port: 53}, {port: 443}, {port: 6379}]
+    # EKS Pod Identity's agent, which hands out the credentials for S3.
+    - to: [{ipBlock: {cidr: 169.254.170.23/32}}, {ipBlock: {cidr: "fd00:ec2::23/128"}}]
+      ports: [{port: 80}]
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

@@ -75,3 +75,11 @@ spec:
         listName: hangtag:cpu:running
         listLength: "200"
         enableTLS: "false"
+    - type: redis
+      name: sent # `hangtag.enqueue` tasks, which wait until a cpu worker runs
+      metadata:
+        addressFromEnv: REDIS_ADDRESS
+        passwordFromEnv: REDIS_PASSWORD
+        listName: hangtag:enqueue
+        listLength: "1000"
+        enableTLS: "false"

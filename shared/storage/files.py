@@ -23,6 +23,21 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def overlay(read_only: Path, folder: Path) -> Path:
+    """A folder that can be added to, with a link to each file. Failing that, `read_only` itself."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in read_only.absolute().rglob("*"):
+            if path.is_file() and path.suffix != ".lock":
+                link = folder / path.relative_to(read_only.absolute())
+                link.parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileExistsError):
+                    link.symlink_to(path)
+    except OSError:
+        return read_only
+    return folder
+
+
 def cached_bytes(path: Path, make: Callable[[], bytes]) -> bytes:
     """What `make` gave before, unless the file fails its checksum. One process makes it."""
     from filelock import FileLock

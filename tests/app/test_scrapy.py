@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 SPIDER = """
 import scrapy
 
@@ -27,19 +29,31 @@ class Shop(scrapy.Spider):
 """
 
 
-def test_a_crawl_reaches_the_results(fleet, shop, tmp_path):
+def crawl(fleet, shop, *settings):
     def item(name):
         return f"<li><b>{name}</b><i>1.299,50 EUR</i><img src='{name}.jpg'></li>"
 
     shop.files["1.html"] = f"<html>{item('jeans')}{item('hoodie')}<a href=2.html></a>".encode()
     shop.files["2.html"] = f"<html>{item('breton')}<li><b>gift card</b></li>".encode()
-    (tmp_path / "spider.py").write_text(SPIDER)
-    fleet.start_both()
+    (fleet.folder / "spider.py").write_text(SPIDER)
     command = [sys.executable, "-m", "scrapy", "runspider", "spider.py", "-o", "items.jsonl"]
     command += ["-a", f"url={shop.url}/1.html", "-s", f"HANGTAG_REDIS_URL={fleet.redis.url}"]
-    subprocess.run([*command, "-s", "HANGTAG_JOB=crawl"], cwd=tmp_path, check=True, timeout=120)
+    command += [f"--set={setting}" for setting in ("HANGTAG_JOB=crawl", *settings)]
+    subprocess.run(command, cwd=fleet.folder, check=True, timeout=120)
     fleet.finish("crawl")
-    assert len((tmp_path / "items.jsonl").read_text().splitlines()) == 4
+    assert len((fleet.folder / "items.jsonl").read_text().splitlines()) == 4
+
+
+def test_without_photos_an_item_needs_no_image(fleet, shop):
+    fleet.start("cpu")
+    crawl(fleet, shop, "HANGTAG_NO_PHOTOS=1", "TWISTED_REACTOR=twisted.internet.pollreactor.PollReactor")
+    assert {r["title"] for r in fleet.records()} == {"jeans", "hoodie", "breton", "gift card"}
+
+
+@pytest.mark.parametrize("reactor", [True, False])
+def test_a_crawl_reaches_the_results(fleet, shop, reactor):
+    fleet.start_both()
+    crawl(fleet, shop, f"TWISTED_REACTOR_ENABLED={reactor}")
     assert {
         (r["title"], r["listed_price"], r["country"], "mask" in r["garments"][0])
         for r in fleet.records()

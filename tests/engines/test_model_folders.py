@@ -1,6 +1,7 @@
 """`--models`, and what a model folder may hold."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from hangtag.engines.backends.graphs import graphs
+from hangtag.engines.classification import siglip
 from hangtag.engines.classification.classes import Classes
 from hangtag.engines.classification.crop_classifier import CropClassifier
 from hangtag.engines.loading import load_engines
@@ -37,6 +40,30 @@ def test_a_hub_repository_is_a_model_folder(folder, tmp_path):
     shutil.copytree(folder, tmp_path / "hub" / "models--us--ours" / "snapshots" / commit)
     found = open_models(Settings.load(models=f"hf://us/ours@{commit}", cache=tmp_path))
     assert "legwear" in found.taxonomy.zone_of
+
+
+def test_own_models_run_beside_a_read_only_cache(folder, engines, tmp_path, monkeypatch):
+    """As in the images, which hold the graphs of the shipped models alone."""
+    (sealed := tmp_path / "sealed").mkdir()
+    tower = siglip.int8_tower(Models(), Settings.load().cache_folder)
+    (sealed / tower.name).symlink_to(tower)
+    real = os.access  # root may write anywhere
+    monkeypatch.setattr(os, "access", lambda path, *mode: path != sealed and real(path, *mode))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(siglip, "siglip_checkpoint", lambda _: pytest.fail("it asked the hub"))
+    monkeypatch.setenv("HANGTAG_CACHE", str(sealed))
+    settings = Settings.load(models=folder)
+    segmenter, _ = graphs(Models(folder), settings.model_cache())
+    assert segmenter.half() and segmenter.reference().size
+    assert "legwear" in load_engines(settings).models.taxonomy.zone_of
+    assert [path.name for path in sealed.iterdir()] == [tower.name]
+
+    arrays = Models(folder).arrays("tower.npz")
+    np.savez(folder / "tower.npz", **dict(reversed(arrays.items())))
+    monkeypatch.setattr(siglip, "tower_graph", lambda *_, int8: tower.read_bytes())
+    load_engines(settings)
+    assert [path.name for path in sealed.iterdir()] == [tower.name]
+    assert len(list(settings.model_cache().glob("siglip-int8-*"))) == 2
 
 
 def test_only_the_gpu_workers_need_the_models(folder, fleet):

@@ -2,11 +2,14 @@ import copy
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from ipaddress import ip_address, ip_network
 
 import boto3
 import pytest
 import redis
+import yaml
+from celery import Celery
 
 from tests.support.helpers import hangtag, json_lines, skip_unless
 from tests.support.kubernetes import (
@@ -51,7 +54,7 @@ SCALED_OBJECT = {
 
 @pytest.fixture(autouse=True, scope="module")
 def programs():
-    for name in ("kustomize", "etcd", "kube-apiserver", "minio"):
+    for name in ("kustomize", "etcd", "kube-apiserver", "weed"):
         skip_unless(program(name), name)
 
 
@@ -108,7 +111,7 @@ def test_the_containers_work_together_and_keda_watches_their_keys(overlay, engin
         def start(workload):
             return stack.enter_context(Container(workload, config))
 
-        queue, store = (start(of_kind("local", "StatefulSet")[n]) for n in ("redis", "minio"))
+        queue, store = (start(of_kind("local", "StatefulSet")[n]) for n in ("redis", "s3"))
         config = {
             name: value.replace("example-bucket", "hangtag") for name, value in config.items()
         }
@@ -133,10 +136,13 @@ def test_the_containers_work_together_and_keda_watches_their_keys(overlay, engin
         seen = set()
 
         def sees(*names):
-            seen.update(key for key in watched if client.zcard(key))
+            seen.update(key for key in watched if client.exists(key))
             return {f"hangtag:{name}" for name in names} <= seen
 
-        assert sees("gpu:waiting")
+        url = env["HANGTAG_REDIS_URL"]
+        with closing(Celery(broker=url, set_as_current=False)) as crawler:
+            crawler.send_task("hangtag.enqueue", ["nightly-1", []], queue="hangtag:enqueue")
+        assert sees("gpu:waiting", "enqueue")
         start(workloads["exporter"])
         with ThreadPoolExecutor() as pool:
             workers = [pool.submit(start, workloads["gpu-worker"])]
@@ -150,6 +156,41 @@ def test_the_containers_work_together_and_keda_watches_their_keys(overlay, engin
         for worker in (future.result().process for future in workers):
             worker.terminate()
             assert worker.wait(60) == 0
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+@pytest.mark.parametrize(
+    ("address", "allowed"),
+    [("169.254.170.23", True), ("fd00:ec2::23", True), ("169.254.169.254", False)],
+)
+def test_policies_open_the_pod_identity_agent_and_not_the_nodes_metadata(overlay, address, allowed):
+    def holds(block):
+        inside, *excepted = (
+            ip_address(address) in ip_network(cidr)
+            for cidr in (block["cidr"], *block.get("except", ()))
+        )
+        return inside and not any(excepted)
+
+    for workload in of_kind(overlay, "Deployment", "CronJob").values():
+        pod = workload["spec"].get("jobTemplate", workload)["spec"]["template"]["metadata"]
+        rules = [
+            rule
+            for spec in (policy["spec"] for policy in of_kind(overlay, "NetworkPolicy").values())
+            if spec["podSelector"].get("matchLabels", {}).items() <= pod["labels"].items()
+            for rule in spec.get("egress", ())
+            if {"port": 80} in rule.get("ports", [{"port": 80}])
+        ]
+        peers = [peer for rule in rules for peer in rule["to"] if "ipBlock" in peer]
+        assert any(holds(peer["ipBlock"]) for peer in peers) == allowed
+
+
+def test_compose_restarts_every_service_and_runs_the_store_that_is_tested_here():
+    services = yaml.safe_load((ROOT / "docker/compose.yaml").read_text())["services"]
+    assert {service.get("restart") for service in services.values()} == {"unless-stopped"}
+    store, tested = services["s3"], container_of(of_kind("local", "StatefulSet")["s3"])
+    assert (store["image"], store["entrypoint"]) == (tested["image"], tested["command"])
+    endpoint = services["cpu-worker"]["environment"]["AWS_ENDPOINT_URL"]
+    assert endpoint == f"http://s3:{tested['ports'][0]['containerPort']}"
 
 
 def test_the_dockerfiles_pass_hadolint():

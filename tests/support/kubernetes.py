@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import socket
 import ssl
@@ -111,7 +110,7 @@ class Container(Server):
         for port in self.spec.get("ports", []):
             text = re.sub(rf"\b{port['containerPort']}\b", str(self.port), text)
         for mount in self.spec.get("volumeMounts", []):
-            text = re.sub(rf"(?<!\S){mount['mountPath']}\b", str(self.folder / "volume"), text)
+            text = re.sub(rf"(?<![^\s=]){mount['mountPath']}\b", str(self.folder / "volume"), text)
         return text.replace("0.0.0.0", "127.0.0.1")
 
     def command(self):
@@ -131,11 +130,11 @@ class Container(Server):
                 env[entry["name"]] = "nightly-1" if source else expand(entry["value"])
         (self.folder / "volume").mkdir(exist_ok=True)
         name, *arguments = map(expand, self.spec["command"])
-        path = f"{os.environ['PATH']}{os.pathsep}{os.path.dirname(program('minio'))}"
-        return [program(name), *arguments], env | {
-            "HANGTAG_METRICS_HOST": "127.0.0.1",
-            "PATH": path,
-        }
+        if name == "weed":
+            parts = ("master", "volume", "filer")
+            arguments += [f"-{part}.port={free_port()}" for part in parts]
+            arguments += [f"-{part}.port.grpc={free_port()}" for part in (*parts, "s3")]
+        return [program(name), *arguments], env | {"HANGTAG_METRICS_HOST": "127.0.0.1"}
 
     def passes(self, probe):
         if "httpGet" in probe:

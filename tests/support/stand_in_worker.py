@@ -16,6 +16,7 @@ from hangtag.engines.model_folder import Models
 from hangtag.engines.segmentation.regions import WHOLE_PICTURE, Region
 from hangtag.engines.segmentation.segmenter import ANY_PART
 from hangtag.pipeline.record import RecordBuilder
+from hangtag.pipeline.text_only import TextRecordBuilder
 from hangtag.shared import records
 from hangtag.shared.storage import results
 from hangtag.shared.taxonomy import STANDARD
@@ -48,6 +49,12 @@ def record(builder, detected, real=RecordBuilder.record):
     return real(builder, detected)
 
 
+def text_record(builder, product, error=None, real=TextRecordBuilder.__call__):
+    if product.title == CRASHING_TITLE and not error:
+        os.kill(os.getpid(), signal.SIGKILL)
+    return real(builder, product, error)
+
+
 def skew_the_clock(seconds, real=time.time):
     class Skewed(datetime):
         @classmethod
@@ -60,7 +67,7 @@ def skew_the_clock(seconds, real=time.time):
 
 if __name__ == "__main__":
     gpu.load_engines = lambda settings: Engines(segmenter, classifier, Models(), Classes(STANDARD))
-    RecordBuilder.record = record
+    RecordBuilder.record, TextRecordBuilder.__call__ = record, text_record
     if os.environ.get("PRETEND_GPU"):
         nvidia.gpus, nvidia.use_of = lambda: [0], lambda gpu: nvidia.GpuUse(0.5, 1, 2)
     if seconds := os.environ.get("HANGTAG_CLOCK_SECONDS"):

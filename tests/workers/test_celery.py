@@ -161,6 +161,8 @@ def test_the_task_reads_products_as_enqueue_does(fleet, shop, crawler):
         with pytest.raises(Exception, match=cause):
             send(crawler, *arguments, **options)
     assert fleet.status("new") is None
+    assert send(crawler, "text", [{"title": "Wool coat"}], no_photos=True)["added"] == 1
+    assert fleet.finish("text").done == 1
 
 
 def test_products_that_filled_redis_are_still_taken(fleet, shop, crawler):

@@ -5,7 +5,7 @@ namespace: hangtag
 resources:
   - ../../base
   - redis.yaml
-  - minio.yaml
+  - s3.yaml
 components:
   - ../../restricted
 images:
@@ -15,7 +15,7 @@ configMapGenerator:
     literals:
       - REDIS_SCHEME=redis
       - REDIS_ADDRESS=redis.hangtag.svc:6379 # in full, since KEDA is in another namespace
-      - AWS_ENDPOINT_URL=http://minio.hangtag.svc:9000
+      - AWS_ENDPOINT_URL=http://s3.hangtag.svc:8333
       - AWS_DEFAULT_REGION=us-east-1
       - AWS_EC2_METADATA_DISABLED=true
       - HANGTAG_RESULTS=s3://hangtag/results

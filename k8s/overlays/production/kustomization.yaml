@@ -27,8 +27,8 @@ patches:
     patch: |-
       - {op: replace, path: /spec/triggers/0/metadata/enableTLS, value: "true"}
       - {op: replace, path: /spec/triggers/1/metadata/enableTLS, value: "true"}
+      - {op: replace, path: /spec/triggers/2/metadata/enableTLS, value: "true"}
   - target: {kind: ScaledObject, name: gpu-worker}
     patch: |-
-      - {op: replace, path: /spec/triggers/2/metadata/enableTLS, value: "true"}
       - {op: replace, path: /spec/triggers/0/metadata/listLength, value: "800"}
       - {op: replace, path: /spec/maxReplicaCount, value: 4}

@@ -71,7 +71,9 @@ def enqueue_products(
         raise HangtagError(f"hangtag.enqueue has no option {min(unknown)!r}")
     settings = Settings.load(results=worker.results, **options)
     try:
-        reading = Reading(needs_for(settings), defaults=msgspec.convert(defaults or {}, dict[str, str]))
+        reading = Reading(
+            needs_for(settings), defaults=msgspec.convert(defaults or {}, dict[str, str])
+        )
     except msgspec.ValidationError:
         raise HangtagError("defaults should map fields to text") from None
     feed, usable = Feed(f"job {job}", os.getcwd(), reading), []

@@ -41,7 +41,9 @@ class HangtagPipeline:
         assert self.crawler.spider
         given = self.crawler.settings
         stem = job_stem(self.crawler.spider.name)
-        settings = {name: given.get(f"HANGTAG_{name.upper()}") for name in Settings.__struct_fields__}
+        settings = {
+            name: given.get(f"HANGTAG_{name.upper()}") for name in Settings.__struct_fields__
+        }
         self.needs = needs_for(Settings.load(**settings))
         self.client = Client(
             given.get("HANGTAG_JOB") or fresh_job_name(stem or "crawl"),

@@ -107,7 +107,9 @@ def device_for(backend: str, settings: Settings) -> Device:
         if backend == "tensorrt":
             from hangtag.engines.backends.tensorrt_device import TensorRtDevice
 
-            return TensorRtDevice(Path(settings.engine_cache or settings.model_cache() / "tensorrt"))
+            return TensorRtDevice(
+                Path(settings.engine_cache or settings.model_cache() / "tensorrt")
+            )
         from hangtag.engines.backends.torch_cuda import TorchDevice
 
         return TorchDevice()

@@ -75,5 +75,7 @@ class StoredRecords:
         if not self.catalogue.holding(days):
             return np.zeros(0), np.zeros(0)
         with self.catalogue.query(days) as database:
-            found = fetch(database, NEWEST, self.job, day, job_start(self.catalogue.store.blobs, self.job))
+            found = fetch(
+                database, NEWEST, self.job, day, job_start(self.catalogue.store.blobs, self.job)
+            )
         return found["key"].to_numpy(), found["time"].to_numpy()

@@ -1,5 +1,6 @@
 """Runs Celery's worker in this process, and decides how many tasks it takes at once."""
 
+import logging
 import os
 import socket
 import threading
@@ -52,6 +53,8 @@ class CeleryWorker:
                 worker._wait_for_redis()
                 return super().connect()
 
+        # While Redis is full, Kombu would warn with a traceback every second.
+        logging.getLogger("kombu.transport.redis").setLevel(logging.ERROR)
         self.consumer_class = PatientConsumer
         app.steps["consumer"].add(Connected)
         app.set_default()  # the pool's threads look tasks up there

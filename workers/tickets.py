@@ -18,6 +18,7 @@ class Tickets:
     def __init__(self, stage: Stage, redis_url: str) -> None:
         self.stage, self.app = stage, make_app(redis_url, *map(key, STAGE_TASKS))
         self.connection: Any = None
+        self.failing = False
         self.lock = threading.Lock()
         # Set when a batch waits and Celery cannot bring its ticket, as when Redis is full.
         self.undeliverable = threading.Event()
@@ -41,10 +42,13 @@ class Tickets:
                     ignore_result=True,
                 )
             except Exception as error:  # Kombu's, or its Redis client's
-                log.debug("cannot send a ticket: %s", error)
+                if not self.failing:
+                    log.warning("Redis takes no Celery task for now: %s", error)
+                self.failing = True
                 # After a failover, only a new connection leads to the primary.
                 with suppress(Exception):
                     self.connection.release()
                 self.connection = None
                 return False
+            self.failing = False
         return True

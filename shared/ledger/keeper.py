@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from hangtag.shared.errors import HangtagError
+from hangtag.shared.errors import HangtagError, Unavailable
 from hangtag.shared.ledger.checkpoints import Checkpoint, checkpoint_key, stored_checkpoint
 from hangtag.shared.ledger.client import Batch, Ledger
 from hangtag.shared.storage.blobs import Folder, open_blobs
@@ -31,7 +31,7 @@ class CheckpointKeeper:
         self.blobs: Folder | Bucket | None = None
         self.seen: dict[str, Checkpoint] = {}  # of unfinished jobs
         self.stored: dict[str, Checkpoint] = {}
-        self.paused_until = 0.0
+        self.paused_until: dict[str | None, float] = {}  # None stands for every job
         self.lock = threading.Lock()
 
     def knows(self, batch: Batch) -> bool:
@@ -55,7 +55,8 @@ class CheckpointKeeper:
                 self.seen.pop(job, None)
 
     def _store(self, job: str, now: Checkpoint) -> bool:
-        if time.monotonic() < self.paused_until:
+        self.paused_until = {k: t for k, t in self.paused_until.items() if t > time.monotonic()}
+        if job in self.paused_until or None in self.paused_until:
             return False
         try:
             blobs = self.blobs = self.blobs or open_blobs(self.location)
@@ -68,7 +69,8 @@ class CheckpointKeeper:
                 blobs.put(checkpoint_key(job), msgspec.json.encode(old := now))
         except (HangtagError, OSError) as error:
             log.warning("job %s: cannot keep its checkpoint beside the results: %s", job, error)
-            self.paused_until = time.monotonic() + PAUSE_SECONDS
+            paused = None if isinstance(error, Unavailable) else job
+            self.paused_until[paused] = time.monotonic() + PAUSE_SECONDS
             return False
         if len(self.stored) > JOBS_REMEMBERED:
             self.stored.clear()

@@ -46,7 +46,12 @@ def crawl(fleet, shop, *settings):
 
 def test_without_photos_an_item_needs_no_image(fleet, shop):
     fleet.start("cpu")
-    crawl(fleet, shop, "HANGTAG_NO_PHOTOS=1", "TWISTED_REACTOR=twisted.internet.pollreactor.PollReactor")
+    crawl(
+        fleet,
+        shop,
+        "HANGTAG_NO_PHOTOS=1",
+        "TWISTED_REACTOR=twisted.internet.pollreactor.PollReactor",
+    )
     assert {r["title"] for r in fleet.records()} == {"jeans", "hoodie", "breton", "gift card"}
 
 

@@ -71,7 +71,11 @@ def test_a_lapsed_lease_passes_on_and_its_holder_can_change_nothing(redis, ledge
     taken = wait_for(lambda: ledger.tick("gpu", 60).claimable and ledger.claim("gpu", 60))
     assert (taken.lines, taken.losses) == (lost.lines, 1)
     done = [(Route("ok", 1), [])]
-    assert [bool(ledger.finish(batch, done)) for batch in (lost, taken, taken)] == [False, True, False]
+    assert [bool(ledger.finish(batch, done)) for batch in (lost, taken, taken)] == [
+        False,
+        True,
+        False,
+    ]
     assert jobs.status_of(ledger, "job").done == 1
 
 

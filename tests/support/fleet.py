@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
+from itertools import count
 from urllib.request import ProxyHandler, build_opener
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -58,6 +59,7 @@ class Fleet:
 
     def __init__(self, redis, folder, minio=None, settings=QUICK):
         self.redis, self.folder, self.workers = redis, folder, []
+        self.numbers = count()
         self.results = "s3://hangtag/results" if minio else str(folder / "results")
         where = {"redis_url": redis.url, "results": self.results, "metrics_host": "127.0.0.1"}
         access = {
@@ -70,7 +72,7 @@ class Fleet:
     def start(self, stage, real=False, **settings):
         """Unless `real`, the engines are stand-ins that cost next to nothing."""
         env = os.environ | self.env | variables(settings)
-        self.workers.append(Worker(stage, env, self.folder / f"{len(self.workers)}.log", real))
+        self.workers.append(Worker(stage, env, self.folder / f"{next(self.numbers)}.log", real))
         return self.workers[-1]
 
     def start_both(self, real=False, **settings):

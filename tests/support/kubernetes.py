@@ -109,8 +109,8 @@ class Container(Server):
     def here(self, text):
         for port in self.spec.get("ports", []):
             text = re.sub(rf"\b{port['containerPort']}\b", str(self.port), text)
-        for mount in self.spec.get("volumeMounts", []):
-            text = re.sub(rf"(?<![^\s=]){mount['mountPath']}\b", str(self.folder / "volume"), text)
+        if mounts := "|".join(mount["mountPath"] for mount in self.spec.get("volumeMounts", [])):
+            text = re.sub(rf"(?<![^\s=])({mounts})\b", str(self.folder / "volume"), text)
         return text.replace("0.0.0.0", "127.0.0.1")
 
     def command(self):

@@ -1,15 +1,21 @@
-"""The fault run: `make faults`. Every product must end with its one right record."""
+"""The fault run: `make faults`. Every product must end with its one right record.
+
+Where Redis has lost products, the producer must say so, and is then run again.
+"""
 
 import random
+import shutil
 import subprocess
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
 
 from tests.support.fleet import QUICK, Fleet
 from tests.support.helpers import IMAGES
+from tests.support.relay import Relay, fail_over, follow, s3_through
 from tests.support.shop import Shop
 from tools.servers import Minio, Redis, wait_for
 
@@ -44,11 +50,23 @@ def catalogue(shop, products, rng):
 class Trouble:
     """Each method is one fault, from its start to its repair."""
 
-    def __init__(self, fleet, minio, rng, enqueue, outage_seconds):
-        self.fleet, self.minio, self.rng = fleet, minio, rng
-        self.enqueue, self.outage_seconds = enqueue, outage_seconds
-        self.producer = enqueue()
-        self.recoveries = []
+    def __init__(self, fleet, minio, shop, rng, stack, outage_seconds):
+        self.fleet, self.minio, self.shop, self.rng, self.stack = fleet, minio, shop, rng, stack
+        self.outage_seconds, self.recoveries, self.may_have_lost = outage_seconds, [], False
+        self.to_redis = stack.enter_context(Relay(fleet.redis.port))
+        self.to_s3 = stack.enter_context(Relay(minio.port))
+        fleet.env |= s3_through(self.to_s3)
+        fleet.env["HANGTAG_REDIS_URL"] = f"redis://{self.to_redis.address}"
+        self.log = fleet.folder / "producer.log"
+
+    def enqueue(self):
+        command = "enqueue", self.fleet.folder / "feed.jsonl", "--job", "faults", "--wait"
+        with open(self.log, "w") as log:
+            self.producer = self.fleet.spawn(*command, stdout=subprocess.PIPE, stderr=log)
+        self.stack.callback(self.producer.communicate)
+        self.stack.callback(self.producer.kill)
+        # It names the job once connected. With Redis away at its start, it would rightly exit.
+        assert self.producer.stdout.readline() == "faults\n", self.log.read_text()
 
     def kill_worker(self, stage):
         """Waits for a batch to be running, so that the kill has something to lose."""
@@ -91,50 +109,97 @@ class Trouble:
     def kill_producer(self):
         self.producer.kill()
         self.producer.wait()
-        self.producer = self.enqueue()
+        self.enqueue()
+
+    def fail_over_redis(self):
+        """For a while, the address still leads to the old primary."""
+        old, new = self.fleet.redis, self.stack.enter_context(Redis())
+        follow(new, old)
+        fail_over(old, new)
+        self.may_have_lost = True  # what the old one took between the two steps
+        wait_for(lambda: not any(worker.get("/readyz") for worker in self.fleet.workers))
+        self.fleet.redis, self.to_redis.port = new, new.port
+        for worker in self.fleet.workers:
+            worker.ready()
+
+    def empty_redis(self):
+        self.fleet.redis.kill()
+        shutil.rmtree(self.fleet.redis.folder / "appendonlydir")
+        self.fleet.redis.start()
+        self.may_have_lost = True
+        wait_for(lambda: "lost its data" in str(self.fleet.status("faults")))
+
+    def refuse_a_job(self):
+        """S3 answers 403 to everything of a second job, while the first must go on."""
+        fleet, self.to_s3.refused = self.fleet, b"job%3Drefused"
+        feed = fleet.feed([f"{self.shop.url}/jeans.jpg?refused={n}" for n in range(64)], "refused")
+        failed = fleet.hangtag("enqueue", feed, "--job", "refused", "--wait", status=1)
+        assert "cannot be stored" in failed.stderr
+        done = fleet.status("faults").done
+        wait_for(lambda: fleet.status("faults").done > done)
+        self.to_s3.refused = None
+        assert fleet.finish("refused", 600).done == len(fleet.records("--job", "refused")) == 64
+
+    def set_clocks_back(self):
+        """A retry by workers that are a day behind must replace the failure."""
+        fleet, feed = self.fleet, self.fleet.feed([f"{self.shop.url}/late.jpg"], "late")
+        fleet.hangtag("enqueue", feed, "--job", "late", "--wait", status=1)
+        for worker in [one for one in fleet.workers if "cpu" in one.command]:
+            worker.process.terminate()
+            assert worker.process.wait(60) == 0
+            fleet.workers.remove(worker)
+            fleet.start("cpu", clock_seconds=-86400).ready()
+        self.shop.files["late.jpg"] = self.shop.files["jeans.jpg"]
+        fleet.hangtag("retry", "late", "--wait")
+        assert [record["status"] for record in fleet.records("--job", "late")] == ["ok"]
+        assert not fleet.records("--job", "late", "--status", "failed")
 
 
 def run(redis, minio, folder, products, seed, real):
-    """With `real`, the engines, leases and back-off are the defaults, and S3 is down a minute."""
+    """With `real`, the engines, leases and back-off are the defaults, and S3 is down a minute.
+
+    Without, the faults that tests/workers/test_operations.py has are left out.
+    """
     rng = random.Random(seed)
-    # The host rate stretches a run with stand-in engines, so that the faults meet work.
-    quick = {} if real else QUICK | {"host_rate": 8, "download_seconds": 2}
+    # The host rate stretches the run, so that the faults meet work.
+    quick = {"host_rate": 15} if real else QUICK | {"host_rate": 8, "download_seconds": 2}
     settings = quick | {"max_queued": products // 5, "max_image_bytes": 3_000_000, "threads": 1}
-    with Shop() as shop, Fleet(redis, folder, minio, settings) as fleet:
-        expected = catalogue(shop, products, rng)
-        command = "enqueue", fleet.feed(expected), "--job", "faults", "--wait"
+    with Shop() as shop, ExitStack() as stack, Fleet(redis, folder, minio, settings) as fleet:
+        fleet.feed(expected := catalogue(shop, products, rng))
+        trouble = Trouble(fleet, minio, shop, rng, stack, outage_seconds=60 if real else 6)
         for worker in [fleet.start(stage, real) for stage in ("gpu", "gpu", "cpu", "cpu")]:
             worker.ready()
-
-        def enqueue():
-            producer = fleet.spawn(*command, stdout=subprocess.PIPE)
-            # It names the job once connected. With Redis away at its start, it would rightly exit.
-            assert producer.stdout.readline() == "faults\n"
-            return producer
-
-        trouble = Trouble(fleet, minio, rng, enqueue, outage_seconds=60 if real else 6)
         faults = [trouble.kill_gpu_worker, trouble.kill_cpu_worker] * (3 if real else 1)
         faults += [trouble.restart_redis, trouble.fill_redis, trouble.stop_s3]
+        if real:
+            faults += [trouble.fail_over_redis, trouble.empty_redis]
+            faults += [trouble.refuse_a_job, trouble.set_clocks_back]
         rng.shuffle(faults)
-        try:
-            wait_for(lambda: fleet.status("faults"))
-            started = time.monotonic()
-            for fault in [trouble.kill_producer, *faults]:
-                time.sleep(rng.uniform(0, 4 if real else 0.5))
-                status = fleet.status("faults")
-                print(f"{time.monotonic() - started:4.0f} s, {status.done} done: {fault.__name__}")
-                assert status.state == "active", "the run ended before its faults did"
-                fault()
-            assert trouble.producer.wait(3600 if real else 300) == 0
-        finally:
-            trouble.producer.kill()
+        trouble.enqueue()
+        wait_for(lambda: fleet.status("faults"))
+        started = time.monotonic()
+        for fault in [trouble.kill_producer, *faults]:
+            time.sleep(rng.uniform(0, 4 if real else 0.5))
+            status = fleet.status("faults")
+            print(f"{time.monotonic() - started:4.0f} s, {status.done} done: {fault.__name__}")
+            assert status.state == "active", "the run ended before its faults did"
+            fault()
+        if failed := trouble.producer.wait(3600 if real else 300):
+            last_words = trouble.log.read_text().splitlines()[-1]
+            assert trouble.may_have_lost and "lost its data" in last_words, last_words
+            assert "lost its data" in fleet.status("faults").problem
+            print(f"{time.monotonic() - started:4.0f} s, the producer failed: {last_words}")
+            trouble.enqueue()
+            assert trouble.producer.wait(3600) == 0, trouble.log.read_text()
+        assert bool(failed) == real, "the loss went unnoticed"
 
-        records, status = fleet.records("--all"), fleet.status("faults")
+        records, status = fleet.records("--job", "faults"), fleet.status("faults")
+        assert status.state == "finished"
         assert len(records) == status.total == products
         assert {r["image_url"]: r["error"] and r["error"]["code"] for r in records} == expected
         assert status.failed == sum(map(bool, expected.values())) == products - status.done
         assert all(worker.process.poll() is None for worker in fleet.workers)
-        assert not redis.client.keys("hangtag:batch:*")
+        assert not fleet.redis.client.keys("hangtag:batch:*")
         print(f"{products} products, each once, in {time.monotonic() - started:.0f} s")
         print("seconds from each kill until every batch then running had ended or been taken over:")
         print(*(f"{seconds:.0f}" for seconds in trouble.recoveries))

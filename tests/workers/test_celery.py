@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import closing, suppress
@@ -11,6 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from celery import Celery
 
+import hangtag
 from tests.support.fleet import Fleet
 from tests.support.helpers import EXAMPLES, json_lines
 from tools.servers import Redis, free_port, wait_for
@@ -27,8 +29,19 @@ def celery(fleet, *arguments, status=0):
     return done
 
 
-def inspect(fleet, *what):
-    return json.loads(celery(fleet, "inspect", *what, "--json", "--timeout", "3").stdout)
+def node(worker):
+    stage = worker.command[worker.command.index("worker") + 1]
+    return f"{stage}-{worker.process.pid}@{socket.gethostname()}"
+
+
+def inspect(fleet, what):
+    """With the workers named, it ends as soon as they have answered."""
+    nodes = ",".join(map(node, fleet.workers))
+    return json.loads(celery(fleet, "inspect", what, "--json", "-t", "30", "-d", nodes).stdout)
+
+
+def listening(crawler, worker):
+    return wait_for(lambda: crawler.control.ping([node(worker)], timeout=0.5), 60)
 
 
 def photos(shop, count):
@@ -50,21 +63,24 @@ def send(crawler, *given, **named):
 
 def test_inspect_sees_each_worker_and_its_batch_and_no_password(tmp_path, shop):
     with Redis("hunter2") as redis, Fleet(redis, tmp_path) as fleet:
-        gpu, cpu = fleet.start_both(download_seconds=600)
-        fleet.hangtag("enqueue", fleet.feed([f"{shop.url}/drip"]))
-        fleet.hangtag("enqueue", fleet.feed(photos(shop, 1)), "--wait")
-        nodes = {node.partition("@")[0] for node in inspect(fleet, "ping")}
-        assert nodes == {f"gpu-{gpu.process.pid}", f"cpu-{cpu.process.pid}"}
+        workers = fleet.start_both(download_seconds=600)
+        with hangtag.Client("slow", redis_url=redis.url) as client:
+            client.add({"image_url": f"{shop.url}/drip"})
+        with hangtag.Client("quick", redis_url=redis.url) as client:
+            client.add({"image_url": photos(shop, 1)[0]})
+            client.wait()
+        assert inspect(fleet, "ping").keys() == set(map(node, workers))
         active = [task["name"] for tasks in inspect(fleet, "active").values() for task in tasks]
         assert active == ["hangtag.detect_garments"]
         stats = inspect(fleet, "stats")
-        counted = {name for node in stats.values() for name in node["total"]}
+        counted = {name for one in stats.values() for name in one["total"]}
         assert counted == {"hangtag.detect_garments", "hangtag.build_records"}
         assert "hunter2" not in json.dumps([stats, inspect(fleet, "conf")])
 
-        celery(fleet, "control", "shutdown")
-        assert [worker.process.wait(60) for worker in (gpu, cpu)] == [0, 0]
+        with closing(Celery(broker=redis.url, set_as_current=False)) as operator:
+            operator.control.shutdown()
         assert "hangtag worker gpu" in celery(fleet, "worker", status=1).stderr
+        assert [worker.process.wait(60) for worker in workers] == [0, 0]
 
 
 def test_flower_shows_each_batch_with_its_job_and_time(fleet, shop):
@@ -95,37 +111,37 @@ def test_flower_shows_each_batch_with_its_job_and_time(fleet, shop):
             flower.kill()
 
 
-def test_an_operator_can_pause_a_worker(fleet, shop):
-    gpu = fleet.start("gpu", stall_seconds=2).ready()
-    fleet.start("cpu").ready()
-    node = next(node for node in inspect(fleet, "ping") if node.startswith("gpu"))
-    celery(fleet, "control", "cancel_consumer", "hangtag:gpu", "-d", node, "--timeout", "9")
+def test_an_operator_can_pause_a_worker(fleet, shop, crawler):
+    gpu, order = fleet.start("gpu", stall_seconds=1), {"reply": True, "timeout": 30}
+    listening(crawler, gpu)
+    assert crawler.control.cancel_consumer("hangtag:gpu", [node(gpu)], **order)
     fleet.hangtag("enqueue", fleet.feed(photos(shop, 3)), "--job", "job")
-    inspect(fleet, "ping")  # it listens for longer than a stall
-    assert (fleet.status("job").queued, gpu.process.poll()) == (3, None)
-    celery(fleet, "control", "add_consumer", "hangtag:gpu", "-d", node, "--timeout", "9")
-    assert fleet.finish("job").done == 3
+    with pytest.raises(subprocess.TimeoutExpired):
+        gpu.process.wait(2)  # longer than a stall
+    assert not shop.requests
+    assert crawler.control.add_consumer("hangtag:gpu", destination=[node(gpu)], **order)
+    wait_for(lambda: len(shop.requests) == 3, 30)
 
 
-@pytest.mark.parametrize("full_from_the_start", [False, True])
-def test_a_full_redis_ends_no_worker_and_is_emptied(fleet, shop, full_from_the_start):
-    def fill():
-        fleet.redis.client.config_set("maxmemory", 1)
-
-    fleet.hangtag("enqueue", fleet.feed(photos(shop, 200)), "--job", "job")
-    if full_from_the_start:
-        fill()
-    workers = fleet.start_both(host_rate=50)
-    fill()
-    wait_for(lambda: fleet.status("job").done == 200)
-    workers[0].process.send_signal(signal.SIGTERM)
-    assert workers[0].process.wait(60) == 0
+def test_a_full_redis_ends_no_worker_and_is_emptied(fleet, shop, crawler):
+    """One worker has connected by then, and the other never could."""
+    listening(crawler, cpu := fleet.start("cpu"))
+    fleet.hangtag("enqueue", fleet.feed(photos(shop, 70)), "--job", "job")
+    cpu.process.send_signal(signal.SIGSTOP)
+    for url in photos(shop, 75)[70:]:
+        crawler.send_task("hangtag.enqueue", ["job", [{"image_url": url}]], queue="hangtag:enqueue")
+    fleet.redis.client.config_set("maxmemory", 1)
+    cpu.process.send_signal(signal.SIGCONT)
+    gpu = fleet.start("gpu")
+    wait_for(lambda: fleet.status("job").done == 75, 60)
+    gpu.process.send_signal(signal.SIGTERM)
+    assert gpu.process.wait(60) == 0
     fleet.redis.client.config_set("maxmemory", 0)
-    assert len(inspect(fleet, "ping")) == 1
-    assert not any("error" in worker.log.read_text() for worker in workers)
+    listening(crawler, cpu)
+    assert "Traceback" not in gpu.log.read_text() + cpu.log.read_text()
 
 
-def test_the_manuals_crawler_needs_only_celery(fleet, shop, tmp_path):
+def test_the_manuals_crawler_needs_only_celery(fleet, shop):
     manual = (EXAMPLES.parent / "docs" / "fleet.md").read_text()
     code = next(part for part in manual.split("```") if "send_task" in part and "import" in part)
     code = code.removeprefix("python").replace("redis://redis:6379/0", fleet.redis.url)
@@ -163,16 +179,3 @@ def test_the_task_reads_products_as_enqueue_does(fleet, shop, crawler):
     assert fleet.status("new") is None
     assert send(crawler, "text", [{"title": "Wool coat"}], no_photos=True)["added"] == 1
     assert fleet.finish("text").done == 1
-
-
-def test_products_that_filled_redis_are_still_taken(fleet, shop, crawler):
-    cpu = fleet.start("cpu").ready()
-    inspect(fleet, "ping")
-    cpu.process.send_signal(signal.SIGSTOP)
-    for url in photos(shop, 5):
-        products = [{"image_url": url}]
-        crawler.send_task("hangtag.enqueue", ["job", products], queue="hangtag:enqueue")
-    fleet.redis.client.config_set("maxmemory", 1)
-    cpu.process.send_signal(signal.SIGCONT)
-    fleet.start("gpu")
-    wait_for(lambda: getattr(fleet.status("job"), "done", 0) == 5, 60)

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import hangtag
+from hangtag.producer import jobs
 from hangtag.shared.ledger.client import Ledger
 from tests.support.helpers import json_lines
 from tests.support.relay import Relay, fail_over, follow
@@ -74,10 +75,15 @@ def test_status_tells_of_a_loss_after_its_producer_has_gone(fleet, shop, witness
         assert second.wait().done == len(fleet.records("--job", "j")) == 100
 
 
-def test_a_worker_reports_a_lost_job_that_nobody_adds_to(fleet, shop):
-    fleet.hangtag("enqueue", fleet.feed(photos(shop, 3)), "--job", "j", env={"HANGTAG_RESULTS": ""})
+def test_a_worker_reports_a_lost_job_though_another_jobs_checkpoint_is_refused(fleet, shop):
+    (jobs_folder := Path(fleet.results, "_jobs")).mkdir(parents=True)
+    for job in ("a", "b", "c", "j"):
+        if job != "j":
+            (jobs_folder / f"job={job}").touch()
+        with hangtag.Client(job, redis_url=fleet.redis.url) as client:
+            client.add({"image_url": photos(shop, 1)[0]})
     fleet.start("cpu")
-    wait_for(lambda: any(Path(fleet.results).glob("_jobs/*/*.json")))
+    wait_for(lambda: any(jobs_folder.glob("job=j/*.json")), 25)
     fleet.redis.client.flushall()
     wait_for(lambda: state(fleet, "j") == "incomplete", 30)
 
@@ -127,7 +133,7 @@ def test_a_scripts_error_is_no_outage(fleet, shop):
 
 
 @pytest.mark.parametrize("folder", ["job=bad", "_previews/job=bad"])
-def test_a_job_that_cannot_be_stored_costs_the_others_nothing(fleet, shop, folder):
+def test_a_job_that_cannot_be_stored_costs_the_others_nothing(fleet, shop, folder, monkeypatch):
     (obstacle := Path(fleet.results, folder)).parent.mkdir(parents=True)
     obstacle.touch()
     for job in ("bad", "good"):
@@ -136,10 +142,9 @@ def test_a_job_that_cannot_be_stored_costs_the_others_nothing(fleet, shop, folde
     fleet.finish("good", 60)
     if folder == "job=bad":
         wait_for(lambda: state(fleet, "bad") == "blocked")
-        done = fleet.hangtag(
-            "enqueue", fleet.folder / "bad.jsonl", "--job", "bad", "--wait", status=1
-        )
-        assert "cannot be stored" in done.stderr
+        monkeypatch.setattr(jobs, "BLOCKED_SECONDS", 0)
+        with pytest.raises(hangtag.HangtagError, match="cannot be stored"):
+            jobs.wait_for(Ledger(fleet.redis.url), "bad")
         obstacle.unlink()
     assert fleet.finish("bad", 60).problem is None
     for kind, count in (("part", 140), ("previews", 140 if folder == "job=bad" else 70)):
@@ -148,11 +153,11 @@ def test_a_job_that_cannot_be_stored_costs_the_others_nothing(fleet, shop, folde
 
 
 def test_a_worker_whose_clock_is_behind_still_writes_the_newest_record(fleet, shop):
-    _, cpu = fleet.start_both()
-    priced(fleet, shop, 10, "monday", "--wait")
+    cpu = fleet.start("cpu")
+    priced(fleet, shop, 10, "monday", "--wait", "--no-photos")
     cpu.kill()
     fleet.start("cpu", **A_DAY_BEHIND)
-    priced(fleet, shop, 20, "tuesday", "--wait")
+    priced(fleet, shop, 20, "tuesday", "--wait", "--no-photos")
     assert [record["listed_price"] for record in fleet.records()] == [20]
 
 

@@ -25,7 +25,7 @@ from hangtag.workers.leases import RETRY_SECONDS, Leases
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 0.25  # the longest that a new job, a due retry or a lapsed lease waits
+TICK_SECONDS = 0.1  # the longest that a new job, a due retry or a lapsed lease waits
 PATIENCE_SECONDS = 20  # how long a stopping worker waits for an absent Redis
 STALLED = 70  # the exit status EX_SOFTWARE
 

@@ -34,7 +34,6 @@ services:
       - server
       - -dir=/data
       - -ip=127.0.0.1 # all but S3 take no password, so they stay inside the container
-      - -master.electionTimeout=1s # the first write waits for it
       - -master.telemetry=false
       - -master.volumeSizeLimitMB=512
       - -volume.max=0

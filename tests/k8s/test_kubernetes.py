@@ -58,6 +58,13 @@ def programs():
         skip_unless(program(name), name)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def store(programs):
+    """Started first, as it holds uploads back for its first 20 s."""
+    with Container(of_kind("local", "StatefulSet")["s3"], {}) as server:
+        yield server
+
+
 @pytest.fixture(scope="module")
 def api():
     with Etcd() as etcd, ApiServer(etcd) as server:
@@ -94,7 +101,7 @@ def test_it_would_notice_a_misspelt_field_or_a_privilege(api):
 
 
 @pytest.mark.parametrize("overlay", OVERLAYS)
-def test_the_containers_work_together_and_keda_watches_their_keys(overlay, engines, shop):
+def test_the_containers_work_together_and_keda_watches_their_keys(overlay, engines, shop, store):
     (config,) = (c["data"] for c in of_kind(overlay, "ConfigMap").values() if "FEED" in c["data"])
     scaled, workloads = of_kind(overlay, "ScaledObject"), of_kind(overlay, "Deployment", "CronJob")
     watched = set()
@@ -111,11 +118,8 @@ def test_the_containers_work_together_and_keda_watches_their_keys(overlay, engin
         def start(workload):
             return stack.enter_context(Container(workload, config))
 
-        queue, store = (start(of_kind("local", "StatefulSet")[n]) for n in ("redis", "s3"))
-        config = {
-            name: value.replace("example-bucket", "hangtag") for name, value in config.items()
-        }
-        config |= {
+        queue = start(of_kind("local", "StatefulSet")["redis"])
+        config = config | {
             "REDIS_SCHEME": "redis",
             "REDIS_ADDRESS": f"127.0.0.1:{queue.port}",
             "AWS_ENDPOINT_URL": f"http://127.0.0.1:{store.port}",
@@ -129,7 +133,8 @@ def test_the_containers_work_together_and_keda_watches_their_keys(overlay, engin
         }
         feed = f"image_url\n{shop.url}/jeans.jpg\n{shop.url}/busy?status=503&wait=0\n"
         s3 = boto3.client("s3", "us-east-1", endpoint_url=config["AWS_ENDPOINT_URL"])
-        s3.put_object(Bucket="hangtag", Key="feeds/products.csv", Body=feed)
+        bucket, key = config["FEED"].removeprefix("s3://").split("/", 1)
+        s3.put_object(Bucket=bucket, Key=key, Body=feed)
         command, env = Container(workloads["enqueue"], config).command()
         subprocess.run(command, env=os.environ | env, check=True)
 

@@ -138,7 +138,7 @@ def test_a_full_redis_ends_no_worker_and_is_emptied(fleet, shop, crawler):
     assert gpu.process.wait(60) == 0
     fleet.redis.client.config_set("maxmemory", 0)
     listening(crawler, cpu)
-    assert "Traceback" not in gpu.log.read_text() + cpu.log.read_text()
+    assert '"exception":' not in gpu.log.read_text() + cpu.log.read_text()
 
 
 def test_the_manuals_crawler_needs_only_celery(fleet, shop):

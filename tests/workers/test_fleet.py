@@ -150,7 +150,7 @@ def test_files_are_read_only_under_the_root(fleet, tmp_path, confined_to_folder)
 
 
 def test_books_come_from_s3_without_a_restart_or_with_the_job(redis, minio, tmp_path):
-    starter = PriceBook.load()
+    starter = PriceBook.load("starter")
     newer, own = (msgspec.structs.replace(starter, unknown_country_spread=n) for n in (1.5, 2.5))
     (tmp_path / "own.json").write_bytes(msgspec.json.encode(own))
 

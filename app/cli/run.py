@@ -85,6 +85,11 @@ def run(
     kind = kind or ("table" if sys.stdout.isatty() else None if settings.results else "jsonl")
     table = RecordTable() if kind == "table" else None
     products = read_inputs(inputs, reading, settings)
+    signed: dict[str, str] = {}
+    if show:
+        from hangtag.report.steps import noting_signatures
+
+        products = noting_signatures(products, signed)
     live = any(map(is_live, inputs))
     map_text = partial(records_on_all_cores, threads=1 if live else settings.threads)
     local = LocalRun(products, settings, job, live, map_text)
@@ -127,7 +132,7 @@ def run(
     if shown:
         from hangtag.report.steps import save_steps
 
-        for path in save_steps(shown, settings):
+        for path in save_steps(shown, settings, signed):
             log.info("the steps are in %s", path)
     if not statuses:
         raise HangtagError("the input holds no products")

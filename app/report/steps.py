@@ -1,7 +1,7 @@
 """Draws what each step of the pipeline makes of a photo, for `hangtag run --show`."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path, PurePath
 from typing import cast
@@ -18,9 +18,10 @@ from hangtag.pipeline.appearance.crops import GarmentCrop
 from hangtag.pipeline.garments import VisionOptions, find_garments
 from hangtag.pipeline.photos import Downloader, picture_of
 from hangtag.shared.images import Picture
-from hangtag.shared.records import Options, Record
+from hangtag.shared.records import Options, Product, Record
 from hangtag.shared.settings import Settings
 
+SIGNATURES_KEPT = 10_000  # only a feed's first few photos with a garment are drawn
 PANEL = (230, 290)  # six in a row fit a laptop's screen
 GAP, CAPTION = 10, 26
 TINTS = ((230, 0, 126), (0, 130, 230), (0, 170, 90), (240, 150, 0))
@@ -75,11 +76,21 @@ def sheet(steps: dict[str, np.ndarray], footer: str) -> Image.Image:
     return page
 
 
-def save_steps(records: Sequence[Record], settings: Settings) -> Iterator[Path]:
+def noting_signatures(products: Iterable[Product], signed: dict[str, str]) -> Iterator[Product]:
+    """Records have no signatures, and the photos that are drawn are fetched again."""
+    for product in products:
+        if product.signed_url and len(signed) < SIGNATURES_KEPT:
+            signed[product.image_url] = product.signed_url
+        yield product
+
+
+def save_steps(
+    records: Sequence[Record], settings: Settings, signed: Mapping[str, str]
+) -> Iterator[Path]:
     """Into the current folder, never over a file that is there."""
     with closing(load_engines(settings)) as engines, closing(Downloader(settings)) as downloader:
         for record in records:
-            picture = picture_of(downloader.start(record.image_url))
+            picture = picture_of(downloader.start(signed.get(record.image_url, record.image_url)))
             if isinstance(picture, Picture) and record.price:
                 stem = re.sub(r"\W+", "-", PurePath(record.image_url.partition("?")[0]).stem)[:60]
                 path, number = Path(f"{stem}-steps.png"), 1

@@ -88,7 +88,7 @@ KILLED = """
 import itertools, os, pathlib, sys, hangtag
 from hangtag.market import segments
 segments.SEGMENT_BYTES, count, rename = 1, itertools.count(), pathlib.Path.replace
-pathlib.Path.replace = lambda *both: os._exit(9) if next(count) == int(sys.argv[2]) else rename(*both)
+pathlib.Path.replace = lambda *two: os._exit(9) if next(count) == int(sys.argv[2]) else rename(*two)
 list(hangtag.changes(sys.argv[1]))
 """
 

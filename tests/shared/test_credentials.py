@@ -89,3 +89,9 @@ def test_a_fresh_signature_is_the_same_offer_and_the_same_photo(shop, tmp_path, 
     assert first == resumed and first.image_url == f"{shop.url}/jeans.jpg?w=9"
     assert shop.requests[0][1] == "/jeans.jpg?w=9&Signature=a%2Fb"
     assert run("d").offer == first.offer and shop.statuses[-1] == 304
+
+
+def test_show_draws_a_signed_photo(shop, tmp_path, engines):
+    command("run", f"{shop.url}/jeans.jpg?Signature=a", "--show", env=LOCAL, cwd=tmp_path)
+    assert shop.visits == {"/jeans.jpg?Signature=a": 2}
+    assert [path.name for path in tmp_path.glob("*.png")] == ["jeans-steps.png"]

@@ -57,7 +57,7 @@ class Trouble:
         self.to_s3 = stack.enter_context(Relay(minio.port))
         fleet.env |= s3_through(self.to_s3)
         fleet.env["HANGTAG_REDIS_URL"] = f"redis://{self.to_redis.address}"
-        self.log = fleet.folder / "producer.log"
+        self.log, self.reruns = fleet.folder / "producer.log", 0
 
     def enqueue(self):
         command = "enqueue", self.fleet.folder / "feed.jsonl", "--job", "faults", "--wait"
@@ -67,6 +67,17 @@ class Trouble:
         self.stack.callback(self.producer.kill)
         # It names the job once connected. With Redis away at its start, it would rightly exit.
         assert self.producer.stdout.readline() == "faults\n", self.log.read_text()
+
+    def rerun_if_told(self, seconds):
+        """Waits for the producer. It may fail only over a loss, which `status` must show too."""
+        if self.producer.wait(seconds):
+            last_words = self.log.read_text().splitlines()[-1]
+            assert self.may_have_lost and "lost its data" in last_words, last_words
+            assert "lost its data" in self.fleet.status("faults").problem
+            print(f"the producer failed, and is run again: {last_words}")
+            self.reruns += 1
+            self.enqueue()
+            wait_for(lambda: self.fleet.status("faults").state == "active")
 
     def kill_worker(self, stage):
         """Waits for a batch to be running, so that the kill has something to lose."""
@@ -180,18 +191,15 @@ def run(redis, minio, folder, products, seed, real):
         started = time.monotonic()
         for fault in [trouble.kill_producer, *faults]:
             time.sleep(rng.uniform(0, 4 if real else 0.5))
+            if fleet.status("faults").state == "incomplete":
+                trouble.rerun_if_told(60)
             status = fleet.status("faults")
             print(f"{time.monotonic() - started:4.0f} s, {status.done} done: {fault.__name__}")
             assert status.state == "active", "the run ended before its faults did"
             fault()
-        if failed := trouble.producer.wait(3600 if real else 300):
-            last_words = trouble.log.read_text().splitlines()[-1]
-            assert trouble.may_have_lost and "lost its data" in last_words, last_words
-            assert "lost its data" in fleet.status("faults").problem
-            print(f"{time.monotonic() - started:4.0f} s, the producer failed: {last_words}")
-            trouble.enqueue()
-            assert trouble.producer.wait(3600) == 0, trouble.log.read_text()
-        assert bool(failed) == real, "the loss went unnoticed"
+        trouble.rerun_if_told(3600 if real else 300)
+        assert trouble.producer.wait(3600) == 0, trouble.log.read_text()
+        assert bool(trouble.reruns) == real, "the loss went unnoticed"
 
         records, status = fleet.records("--job", "faults"), fleet.status("faults")
         assert status.state == "finished"

@@ -161,7 +161,7 @@ def test_books_come_from_s3_without_a_restart_or_with_the_job(redis, minio, tmp_
         fleet.hangtag("enqueue", IMAGES / "jeans.jpg", "--job", job, "--wait", *options)
         return fleet.records("--job", job)[0]["versions"]["book"]
 
-    publish(msgspec.json.encode(starter))
+    publish(starter.content)
     with Fleet(redis, tmp_path, minio) as fleet:
         _, cpu = fleet.start_both(book="s3://hangtag/books/book.json", book_seconds=0.2)
         publish(b"half a book")

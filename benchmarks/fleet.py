@@ -98,7 +98,7 @@ def producer() -> None:
             cost = cost_of(HANGTAG, "enqueue", feed, "--job", "all", env=unbounded)
             assert fleet.status("all").queued == count
             held = fleet.redis.client.info()["used_memory"] / count
-            offers = fleet.redis.client.memory_usage("hangtag:job:all:offers") / count
+            offers = fleet.redis.client.memory_usage("hangtag:job:all:products") / count
         print(
             f"enqueue {count:9,}: {count / cost.seconds:,.0f} products/s, "
             f"{cost.peak_megabytes:.0f} MB; Redis holds {held:.0f} bytes for each, "

@@ -14,6 +14,7 @@ from hangtag.market.catalogue import POSITION, Catalogue, fetch, split
 from hangtag.market.crawls import crawls_of
 from hangtag.market.photos import EarlierPhotos, with_photo
 from hangtag.shared.errors import HangtagError
+from hangtag.shared.ledger.checkpoints import job_start
 from hangtag.shared.pages import canonical_page
 from hangtag.shared.records import Record
 from hangtag.shared.storage.results import check_job_name, decode_record
@@ -110,6 +111,8 @@ def chosen_positions(catalogue: Catalogue, choice: Selection) -> np.ndarray:
     if choice.job:
         tests.append("job = ?")
         values.append(check_job_name(choice.job))
+        if start := job_start(catalogue.store.blobs, choice.job):
+            tests.append(f"epoch_us(processed_at) >= {start}")
     if choice.priced:
         tests.append("coalesce(listed_price, original_price) is not null")
     with catalogue.query(lambda first, last: first <= until and last >= since) as database:

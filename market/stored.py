@@ -12,9 +12,10 @@ from hangtag.market.identity import content_key
 from hangtag.market.rows import day_of, plain_rows
 from hangtag.market.selection import Selected, Selection
 from hangtag.pricing.listings import Listing
+from hangtag.shared.ledger.checkpoints import job_start
 from hangtag.shared.records import Color, Garment, Product, Record, timestamp
 
-PRODUCT = {name: name for name in Product.__struct_fields__}
+PRODUCT = {name: name for name in Product.__struct_fields__ if name != "signed_url"}
 PRODUCT |= {"price": "listed_price", "currency": "listed_currency"}
 APPEARANCE = "zone superclass subclass complexity color color_family color_hex".split()
 # A crawl has one day, or two around midnight. For a history, reading all days at once is quicker.
@@ -22,7 +23,8 @@ DAYS_READ_APART = 3
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 NEWEST = """
 select arg_max(content_key, recency) as key, max(epoch_us(processed_at)) as time from offers
-where job = $1 and ($2::date is null or day = $2) group by photo_key, day order by key"""
+where job = $1 and ($2::date is null or day = $2)
+and ($3::bigint is null or epoch_us(processed_at) >= $3) group by photo_key, day order by key"""
 
 
 def stored_listings(catalogue: Catalogue) -> Iterator[Listing]:
@@ -73,5 +75,7 @@ class StoredRecords:
         if not self.catalogue.holding(days):
             return np.zeros(0), np.zeros(0)
         with self.catalogue.query(days) as database:
-            found = fetch(database, NEWEST, self.job, day)
+            found = fetch(
+                database, NEWEST, self.job, day, job_start(self.catalogue.store.blobs, self.job)
+            )
         return found["key"].to_numpy(), found["time"].to_numpy()

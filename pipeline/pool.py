@@ -57,7 +57,7 @@ class VisionPool:
             title = title_category(product, taxonomy)
             shortcut = shortcut_superclass(title, taxonomy, options)
             vision = VisionOptions(options, preview, shortcut, measure)
-            requests.append(PhotoRequest(product.image_url, vision, title))
+            requests.append(PhotoRequest(product.signed_url or product.image_url, vision, title))
         return self.cache.with_validators(requests) if self.cache else requests
 
     def submit(self, download: Download, request: PhotoRequest) -> Future[VisionOutcome]:

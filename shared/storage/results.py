@@ -1,5 +1,6 @@
 """Results: JSON Lines parts under job=NAME/day=DATE/. They are read through the catalogue."""
 
+import logging
 import re
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +15,8 @@ from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import SCHEMA, Preview, Record
 from hangtag.shared.storage.blobs import Entry, open_blobs
 from hangtag.shared.storage.formats import check_format
+
+log = logging.getLogger(__name__)
 
 PART = re.compile(r"(.*/)?part-[^/]*\.jsonl")
 # Since 0.3, a part's name ends with its number of records, so that a cut one is noticed.
@@ -92,10 +95,14 @@ class ResultStore:
         for job in dict.fromkeys(record.job for record, _ in kept):
             ours = [(record, preview) for record, preview in kept if record.job == job]
             folder, name = f"job={job}/day={now:%Y-%m-%d}", f"{now:%H%M%S%f}-{secrets.token_hex(4)}"
-            if previews := [StoredPreview(job, r.offer, preview) for r, preview in ours if preview]:
-                self.blobs.put(f"{PREVIEWS}{folder}/previews-{name}.jsonl", encode(previews))
             records = encode([record for record, _ in ours])
             self.blobs.put(f"{folder}/part-{name}-n{len(ours)}.jsonl", records)
+            # Last, and never an error, so that a write that is tried again repeats nothing.
+            if previews := [StoredPreview(job, r.offer, preview) for r, preview in ours if preview]:
+                try:
+                    self.blobs.put(f"{PREVIEWS}{folder}/previews-{name}.jsonl", encode(previews))
+                except HangtagError as error:
+                    log.warning("thumbnails are left out: %s", error)
 
     def previews(self, job: str | None = None) -> Iterator[StoredPreview]:
         """The newest first. One that cannot be read is only a picture, and is left out."""

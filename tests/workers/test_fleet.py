@@ -150,7 +150,7 @@ def test_files_are_read_only_under_the_root(fleet, tmp_path, confined_to_folder)
 
 
 def test_books_come_from_s3_without_a_restart_or_with_the_job(redis, minio, tmp_path):
-    starter = PriceBook.load()
+    starter = PriceBook.load("starter")
     newer, own = (msgspec.structs.replace(starter, unknown_country_spread=n) for n in (1.5, 2.5))
     (tmp_path / "own.json").write_bytes(msgspec.json.encode(own))
 
@@ -161,7 +161,7 @@ def test_books_come_from_s3_without_a_restart_or_with_the_job(redis, minio, tmp_
         fleet.hangtag("enqueue", IMAGES / "jeans.jpg", "--job", job, "--wait", *options)
         return fleet.records("--job", job)[0]["versions"]["book"]
 
-    publish(msgspec.json.encode(starter))
+    publish(starter.content)
     with Fleet(redis, tmp_path, minio) as fleet:
         _, cpu = fleet.start_both(book="s3://hangtag/books/book.json", book_seconds=0.2)
         publish(b"half a book")

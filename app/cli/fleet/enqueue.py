@@ -65,12 +65,15 @@ def enqueue(
     FEED is anything that `hangtag run` takes, including - for standard input.
     """
     from hangtag.producer.feeds.inputs import check_exists, read_inputs
+    from hangtag.producer.feeds.reader import needs_for
 
     settings = Settings.load(**flags)
+    reading.needs = needs_for(settings)
     check_exists(inputs)
     products = read_inputs(inputs, reading, settings)
     if dry_run:
-        print_lines(products, at_once="-" in inputs, nothing="the input holds no products")
+        unsigned = (product.unsigned for product in products)
+        print_lines(unsigned, at_once="-" in inputs, nothing="the input holds no products")
         log_skipped(reading.skipped)
         return
 
@@ -95,4 +98,4 @@ def enqueue(
     if not enqueuer.opened:
         raise HangtagError("the input holds no products")
     if wait:
-        follow(enqueuer.ledger, job, enqueuer.added)
+        follow(enqueuer.ledger, job, enqueuer.seen)

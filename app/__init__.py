@@ -4,7 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hangtag.api import changes, classify, fit_book, quote, results, run, stream
+    from hangtag.api import (
+        changes,
+        classify,
+        compare,
+        fit_book,
+        quote,
+        results,
+        run,
+        similar,
+        stream,
+    )
     from hangtag.client import Client
     from hangtag.shared.errors import HangtagError
     from hangtag.shared.records import Product, Record
@@ -18,10 +28,12 @@ __all__ = [
     "Record",
     "changes",
     "classify",
+    "compare",
     "fit_book",
     "quote",
     "results",
     "run",
+    "similar",
     "stream",
 ]
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from hangtag.producer.feeds.inputs import Input, check_exists, read_inputs
 from hangtag.producer.feeds.reader import Reading, needs_for
@@ -16,6 +16,9 @@ from hangtag.shared.settings import LOCAL_JOB, Settings
 if TYPE_CHECKING:
     from hangtag.categories import Classified
     from hangtag.market.changes import Change
+    from hangtag.market.rivals.comparison import Compared
+    from hangtag.market.rivals.look_alikes import LookAlike
+    from hangtag.market.rivals.summary import By, Summary
     from hangtag.pricing.fitting.assessment import Assessment
     from hangtag.pricing.pricer import Method
     from hangtag.pricing.quotes import Quote
@@ -92,6 +95,39 @@ def changes(location: Location, **filters: Any) -> Iterator[Change]:
     from hangtag import queries
 
     return iter(queries.changes(location, **filters))
+
+
+@overload
+def compare(
+    location: Location, shop: str, *, by: None = None, **choices: Any
+) -> Iterator[Compared]: ...
+@overload
+def compare(location: Location, shop: str, *, by: By, **choices: Any) -> Iterator[Summary]: ...
+def compare(
+    location: Location, shop: str, *, by: By | None = None, **choices: Any
+) -> Iterator[Compared] | Iterator[Summary]:
+    """Each of the shop's current products, with its rivals at other shops and their price.
+
+    `by` sums up instead, by "category", "brand" or "shop". `choices` are `against`, `top`, `date`,
+    `list_prices`, `brand`, `category`, `rates` and `brands`, as for `hangtag compare`.
+    """
+    from hangtag import queries
+    from hangtag.market.rivals.summary import summaries
+
+    comparison = queries.comparison(location, shop, **choices)
+    return summaries(comparison, by) if by else iter(comparison)
+
+
+def similar(
+    photo: Location, location: Location, *, models: Location | None = None, **choices: Any
+) -> Iterator[LookAlike]:
+    """The current products that look most like the garment in a photo, a file or a URL.
+
+    `choices` are `top`, `date`, `shop`, `brand` and `category`.
+    """
+    from hangtag import photo_search
+
+    return photo_search.similar(photo, location, Settings.load(models=models), **choices)
 
 
 def fit_book(

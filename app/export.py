@@ -1,16 +1,18 @@
-"""Writes flat tables for analysts, as CSV, Parquet or JSON Lines."""
+"""Writes flat tables for analysts, as CSV, Parquet, Excel or JSON Lines."""
 
 import csv
 import io
 from collections.abc import Iterable, Iterator
 from itertools import batched, chain
-from typing import BinaryIO
+from operator import attrgetter
+from typing import Any, BinaryIO
 
 import msgspec
 import pyarrow as pa
+from msgspec import Struct, inspect
 from pyarrow import parquet
 
-from hangtag.market.rows import OFFERS, ROWS_AT_ONCE, plain_rows, price_cells, table_of
+from hangtag.market.rows import OFFERS, ROWS_AT_ONCE, Row, plain_rows, price_cells, table_of
 from hangtag.market.selection import Selected
 from hangtag.market.tables import UNIQUE
 from hangtag.pricing.quotes import Quote, as_quote
@@ -23,12 +25,19 @@ color_family color_hex color_share complexity garments price price_low price_hig
 price_verdict price_basis price_markets price_years price_samples listed_price original_price
 listed_currency category gender url image_url flags error_code error_message job processed_at
 pattern sleeves material embedding price_evidence price_reason gap_percent markdown_percent
-day""".split()
+day gtin mpn""".split()
 QUOTE_FIELDS = "id title brand listed_price listed_currency gap_percent".split()
 QUOTES = pa.schema(
     OFFERS.field(name)
     for name in [*QUOTE_FIELDS, *(n for n in OFFERS.names if n.startswith("price")), "flags"]
 )
+ARROW_TYPES = {
+    inspect.StrType: pa.string(),
+    inspect.FloatType: pa.float64(),
+    inspect.IntType: pa.int64(),
+    inspect.BoolType: pa.bool_(),
+}
+RIVAL_FIELDS = "shop title converted_price listed_price currency same score likeness weight url id"
 
 
 def write_tables(
@@ -43,6 +52,10 @@ def write_tables(
         with parquet.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer:
             for table in tables:
                 writer.write_table(table.cast(first.schema))
+    elif kind == "xlsx":
+        from hangtag.excel import write_workbook
+
+        write_workbook(first.schema, rows, file)
     elif kind == "jsonl":
         encode = msgspec.json.Encoder().encode
         file.writelines(encode(dict(zip(names, row, strict=True))) + b"\n" for row in rows)
@@ -71,3 +84,29 @@ def quote_tables(quotes: Iterable[Quote | Record]) -> Iterator[pa.Table]:
             for quote in batch
         ]
         yield table_of(rows, QUOTES)
+
+
+def struct_tables(kind: type[Struct], rows: Iterable[Any], rivals: int = 0) -> Iterator[pa.Table]:
+    """At least one. The first `rivals` of each row's become columns such as `rival_1_title`."""
+
+    def columns_of(struct: Any) -> dict[str, Any]:
+        return {
+            field.name: getattr(field.type, "types", [field.type])[0] for field in struct.fields
+        }
+
+    own, wanted = columns_of(inspect.type_info(kind)), RIVAL_FIELDS.split()
+    of_rival = columns_of(own.pop("rivals").item_type) if "rivals" in own else {}
+    columns = own | {f"rival_{n + 1}_{f}": of_rival[f] for n in range(rivals) for f in wanted}
+    schema = pa.schema({name: ARROW_TYPES[type(one)] for name, one in columns.items()})
+    own_cells, rival_cells = attrgetter(*own), attrgetter(*wanted)
+
+    def cells(row: Any) -> Row:
+        found = (*own_cells(row), *chain(*map(rival_cells, row.rivals[:rivals] if rivals else ())))
+        return found + (None,) * (len(schema) - len(found))
+
+    batches = batched(map(cells, rows), ROWS_AT_ONCE, strict=False)
+    for batch in chain([next(batches, ())], batches):
+        table = table_of(batch, schema)
+        if "date" in own:
+            table = table.set_column([*own].index("date"), "date", table["date"].cast(pa.date32()))
+        yield table

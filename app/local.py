@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from hangtag.books import choose_pricer
 from hangtag.pipeline.text_only import TextRecordBuilder
-from hangtag.shared.records import Preview, Product, Record
+from hangtag.shared.records import Product, Record
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.part_writer import PartWriter
-from hangtag.shared.storage.results import ResultStore, check_job_name
+from hangtag.shared.storage.results import Extras, ResultStore, check_job_name
 from hangtag.shared.storage.scratch import KeySet
 
 if TYPE_CHECKING:
@@ -98,11 +98,11 @@ class LocalRun:
                 else:
                     self.skipped["repeated in the input"] += 1
 
-    def _keep(self, record: Record, preview: Preview | None) -> Record:
+    def _keep(self, record: Record, extras: Extras | None) -> Record:
         """Stores it, unless the location has the very same. Called from any thread."""
         if self.stored and (stored_at := self.stored.time_of(record)):
             self.skipped["already done"] += 1
             return replace(record, processed_at=stored_at)
         if self.writer:
-            self.writer.add([(record, preview)])
+            self.writer.add([(record, extras)])
         return record

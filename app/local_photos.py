@@ -12,14 +12,15 @@ from hangtag.pipeline.photos import Downloader
 from hangtag.pipeline.pool import BATCH, VisionPool
 from hangtag.pipeline.record import DetectedProduct, RecordBuilder
 from hangtag.pricing.market_book import AnyPricer
-from hangtag.shared.records import Preview, Product, Record, Versions
+from hangtag.shared.records import Product, Record, Versions
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.key_value import SqliteStore
+from hangtag.shared.storage.results import Extras
 
 OPEN_DOWNLOADS = 128  # hides a slow host, far below the usual limit of 1,024 open files
 AHEAD = 4096  # how many records may wait for an earlier, slower one
 POLL_SECONDS = 0.1  # how soon a failed write is noticed
-VISION_CACHE_MB = 4000  # of disk: two million photos take 2,600, and a tenth is dropped at a time
+VISION_CACHE_MB = 4000  # of disk: two million photos take 3,000, and a tenth is dropped at a time
 
 
 class PhotoRun:
@@ -29,7 +30,7 @@ class PhotoRun:
         self,
         settings: Settings,
         downloader: Downloader,
-        keep: Callable[[Record, Preview | None], Record],
+        keep: Callable[[Record, Extras | None], Record],
         check: Callable[[], None],
     ) -> None:
         self.settings, self.downloader, self.keep, self.check = settings, downloader, keep, check

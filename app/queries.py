@@ -1,8 +1,9 @@
 """Turns what a user asks of a location, by flag or by keyword, into a query of its catalogue."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date
+from typing import TYPE_CHECKING
 
 from hangtag.market.catalogue import Catalogue
 from hangtag.market.changes import Changes
@@ -10,6 +11,11 @@ from hangtag.market.selection import Filters, Selected, Selection, Unit
 from hangtag.producer.feeds.values import UnclearValue, read_date
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import Settings
+
+if TYPE_CHECKING:
+    from hangtag.market.rivals.comparison import Comparison
+
+MOST_RIVALS = 100  # for each product; more would be no shortlist
 
 type Location = str | os.PathLike[str]
 type Day = str | date | None
@@ -45,6 +51,11 @@ def period(since: Day, until: Day) -> tuple[date | None, date | None]:
     if start and end and start > end:
         raise HangtagError(f"--since {start} is after --until {end}")
     return start, end
+
+
+def check_top(top: int) -> None:
+    if not 1 <= top <= MOST_RIVALS:
+        raise HangtagError(f"--top is from 1 to {MOST_RIVALS}, not {top}")
 
 
 def select(
@@ -93,3 +104,36 @@ def changes(
 ) -> Changes:
     dates, filters = period(since, until), Filters(brand=names(brand), category=names(category))
     return Changes(holding_results(location), *dates, names(shop), filters)
+
+
+def comparison(
+    location: Location | None,
+    shop: str,
+    *,
+    against: Names = (),
+    top: int = 10,
+    date: Day = None,
+    list_prices: bool = False,
+    brand: Names = (),
+    category: Names = (),
+    rates: Mapping[str, str | float] | None = None,
+    brands: Location | None = None,
+) -> Comparison:
+    from hangtag.books import load_book
+    from hangtag.market.rivals.comparison import Comparison, Question
+    from hangtag.pricing.book import STARTER_NAME
+    from hangtag.pricing.rates import read_rates
+
+    check_top(top)
+    question = Question(
+        shop=shop,
+        against=names(against),
+        day=day("date", date),
+        top=top,
+        list_prices=list_prices,
+        rates=read_rates(rates or {}),
+        filters=Filters(brand=names(brand), category=names(category)),
+    )
+    known = load_book(STARTER_NAME, Settings.load(brands=brands).brands).brands
+    assert known
+    return Comparison(holding_results(location), question, known)

@@ -16,10 +16,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute, parquet
 
-from hangtag.market.files import FILE, ROOT, CatalogueFiles
+from hangtag.market.files import FILE, ROOT, TABLES, CatalogueFiles
 from hangtag.market.rows import OFFERS
 from hangtag.market.segments import Piece, Segment, Span, plan
-from hangtag.market.tables import RECORDS, Tables, problems_in
+from hangtag.market.tables import EMBEDDINGS, RECORDS, Tables, problems_in
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import digest
 from hangtag.shared.settings import Settings
@@ -111,11 +111,9 @@ class Catalogue:
         several = []
         for held, same in groupby(pieces, lambda piece: piece.segment):
             if held:
-                several.append(
-                    Tables.read(*(self.files.path(held, t) for t in ("offers", "records")))
-                )
+                several.append(Tables.read([self.files.path(held, table) for table in TABLES]))
             else:
-                several.append(Tables.of_parts(self.store.contents(one.parts[0] for one in same)))
+                several.append(Tables.of_parts(self.store, [one.parts[0] for one in same]))
         tables = Tables.joined(several)
         contents, days = tables.encoded(), compute.min_max(tables.offers["day"]).as_py()
         segment = Segment(
@@ -123,9 +121,9 @@ class Catalogue:
             first_day=days["min"] or date.min,
             last_day=days["max"] or date.min,
             rows=len(tables.offers),
+            embedded=len(tables.offers) - tables.embeddings["vector"].null_count,
             problems=len(tables.problems),
-            offers_bytes=len(contents["offers"]),
-            records_bytes=len(contents["records"]),
+            **{f"{table}_bytes": len(content) for table, content in contents.items()},
         )
         self.files.put(segment, contents)
         return segment
@@ -177,13 +175,18 @@ class Catalogue:
         with self.explaining():
             return self._file(number, "offers").read(columns)
 
+    def may_have_embeddings(self, positions: np.ndarray) -> np.ndarray:
+        embedded = np.array([one.embedded > 0 for one in self.segments], bool)
+        return np.asarray(embedded[np.searchsorted(self.starts, positions, "right") - 1])
+
     def _file(self, number: int, table: str) -> parquet.ParquetFile:
         path = self.files.path(self.segments[number], table)
         return parquet.ParquetFile(path, page_checksum_verification=True)
 
     def take(self, positions: np.ndarray, columns: Sequence[str]) -> pa.Table:
-        """In the order given. The column `record` is asked for alone."""
-        table, schema = ("records", RECORDS) if columns == ["record"] else ("offers", OFFERS)
+        """In the order given. The columns are all of one table."""
+        schemas = zip(TABLES, (OFFERS, RECORDS, EMBEDDINGS), strict=True)
+        table, schema = next(pair for pair in schemas if columns[0] in pair[1].names)
         order = np.argsort(positions, kind="stable")
         found = []
         with self.explaining():

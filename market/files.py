@@ -24,8 +24,8 @@ log = logging.getLogger(__name__)
 # Each format has a folder of its own, so releases that share a location leave each other alone.
 FORMAT = 1
 ROOT = f"_catalogue/v{FORMAT}/"  # Athena skips names that begin with an underscore
-TABLES = ("offers", "records")
-FILE = re.compile(rf"{ROOT}(offers|records)/[^/]*\.parquet")
+TABLES = ("offers", "records", "embeddings")
+FILE = re.compile(rf"{ROOT}({'|'.join(TABLES)})/[^/]*\.parquet")
 
 
 class CatalogueFiles:

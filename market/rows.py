@@ -23,7 +23,7 @@ def typed(kind: pa.DataType, names: str) -> dict[str, pa.DataType]:
 
 
 LISTING = typed(
-    TEXT, "id title brand country status listed_currency category gender url image_url job"
+    TEXT, "id title brand country status listed_currency category gender url image_url job gtin mpn"
 ) | typed(NUMBER, "listed_price original_price")
 PRICE = {
     **typed(NUMBER, "price price_low price_high"),

@@ -16,7 +16,7 @@ from hangtag.shared.storage.blobs import Entry
 # About 50,000 records: built within 300 MB, and few enough files for ten million.
 SEGMENT_BYTES = 64_000_000
 MERGED_FROM = 8  # small segments; merging sooner would rewrite each record more often
-NAME = re.compile(r"(\w+)-(\d+)-(\w+)_([\d-]{10})_([\d-]{10})_(\d+)_(\d+)_(\d+)_(\d+)\.parquet")
+NAME = re.compile(r"(\w+)-(\d+)-(\w+)_([\d-]{10})_([\d-]{10})((?:_\d+){6})\.parquet")
 
 
 class Span(NamedTuple):
@@ -35,24 +35,26 @@ class Segment(NamedTuple):
     first_day: date
     last_day: date
     rows: int
+    embedded: int  # how many of them have an embedding
     problems: int
     offers_bytes: int  # so that a file that was cut off is made again
     records_bytes: int
+    embeddings_bytes: int
 
     @classmethod
     def named(cls, name: str) -> Segment | None:
         if not (found := NAME.fullmatch(name)):
             return None
-        first, parts, contents, start, end, *counts = found.groups()
+        first, parts, contents, start, end, counts = found.groups()
         days = date.fromisoformat(start), date.fromisoformat(end)
-        return cls(Span(first, int(parts), contents), *days, *map(int, counts))
+        return cls(Span(first, int(parts), contents), *days, *map(int, counts.split("_")[1:]))
 
     @property
     def name(self) -> str:
         return "_".join(["-".join(map(str, self.span)), *map(str, self[1:])]) + ".parquet"
 
     def size_of(self, table: str) -> int:
-        return self.offers_bytes if table == "offers" else self.records_bytes
+        return int(getattr(self, f"{table}_bytes"))
 
 
 class Piece(NamedTuple):

@@ -1,7 +1,7 @@
-"""Turns parts into a segment's two Parquet tables, whose rows line up."""
+"""Turns parts into a segment's three Parquet tables, whose rows line up."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -11,9 +11,13 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from hangtag.market.rows import OFFERS, ROWS_AT_ONCE, Row, row_of, table_of
-from hangtag.shared.storage.results import read_part
+from hangtag.shared.embeddings import SIZE, StoredEmbeddings, model_name
+from hangtag.shared.records import Record
+from hangtag.shared.storage.blobs import Entry
+from hangtag.shared.storage.results import ResultStore, read_part
 
 RECORDS = pa.schema({"record": pa.large_string()})
+EMBEDDINGS = pa.schema({"model": pa.string(), "vector": pa.binary(SIZE)})
 RECORDS_GROUP = 2000  # what reading one record costs: a few milliseconds
 PROBLEMS = b"problems"
 # Most of their values differ, so a dictionary would only cost time.
@@ -21,55 +25,61 @@ UNIQUE = {"id", "title", "url", "image_url", "processed_at", "product_key", "pho
 UNIQUE |= {"content_key", "preview_key", "embedding"}
 
 
+def with_row(record: Record) -> tuple[Row, Record]:
+    return row_of(record), record
+
+
+def embedding_of(record: Record, stored: StoredEmbeddings | None) -> Row:
+    if stored and (vector := stored.vectors.get(record.offer)):
+        return model_name(record.versions.classifier, stored.projection), vector
+    return None, None
+
+
 class Tables(NamedTuple):
     offers: pa.Table
     records: pa.Table
+    embeddings: pa.Table
     problems: list[str]  # what is damaged in the parts
 
     @classmethod
-    def of_parts(cls, parts: Iterable[tuple[str, bytes]]) -> Tables:
+    def of_parts(cls, store: ResultStore, parts: Sequence[Entry]) -> Tables:
         done: list[Tables] = []
-        rows: list[Row] = []
-        lines: list[bytes] = []
+        pending: list[tuple[Row, Row, Row]] = []
         problems: list[str] = []
 
         def convert() -> None:
-            records = pa.table([pa.array(lines, RECORDS.types[0])], schema=RECORDS)
-            done.append(cls(table_of(rows), records, []))
-            rows.clear()
-            lines.clear()
+            for_each = zip(*pending, strict=True) if pending else [(), (), ()]
+            offers, records, embeddings = map(table_of, for_each, (OFFERS, RECORDS, EMBEDDINGS))
+            done.append(cls(offers, records, embeddings, []))
+            pending.clear()
 
-        for key, content in parts:
-            for row, line in read_part(key, content, row_of, problems.append):
-                rows.append(row)
-                lines.append(line)
-                if len(rows) == ROWS_AT_ONCE:
+        stored = store.embeddings(parts, problems.append)
+        for key, content in store.contents(parts):
+            for (row, record), line in read_part(key, content, with_row, problems.append):
+                pending.append((row, (line,), embedding_of(record, stored.get(key))))
+                if len(pending) == ROWS_AT_ONCE:
                     convert()
         convert()
         return cls.joined(done)._replace(problems=problems)
 
     @classmethod
-    def read(cls, offers: Path, records: Path) -> Tables:
-        tables = (parquet.ParquetFile(path).read() for path in (offers, records))
-        return cls(next(tables).cast(OFFERS), next(tables), problems_in(offers))
+    def read(cls, paths: Sequence[Path]) -> Tables:
+        offers, records, embeddings = (parquet.ParquetFile(path).read() for path in paths)
+        return cls(offers.cast(OFFERS), records, embeddings, problems_in(paths[0]))
 
     @classmethod
     def joined(cls, several: Sequence[Tables]) -> Tables:
-        offers, records, problems = zip(*several, strict=True)
-        return cls(pa.concat_tables(offers), pa.concat_tables(records), [*chain(*problems)])
+        *tables, problems = zip(*several, strict=True)
+        offers, records, embeddings = map(pa.concat_tables, tables)
+        return cls(offers, records, embeddings, [*chain(*problems)])
 
     def encoded(self) -> dict[str, bytes]:
         """`offers` comes last, since a query from outside reads only that."""
-        files = {"records": io.BytesIO(), "offers": io.BytesIO()}
+        files = {name: io.BytesIO() for name in ("records", "embeddings", "offers")}
         common = {"compression": "zstd", "write_page_checksum": True}
-        parquet.write_table(
-            self.records,
-            files["records"],
-            RECORDS_GROUP,
-            use_dictionary=False,
-            write_statistics=False,
-            **common,
-        )
+        for name, table in (("records", self.records), ("embeddings", self.embeddings)):
+            plain = {"use_dictionary": False, "write_statistics": False}
+            parquet.write_table(table, files[name], RECORDS_GROUP, **plain, **common)
         parquet.write_table(
             self.offers.replace_schema_metadata({PROBLEMS: msgspec.json.encode(self.problems)}),
             files["offers"],

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hangtag.engines.classification.classes import Classes
+from hangtag.pipeline.embedding import palette_of
 from hangtag.pipeline.garments import Appearance, Detection, VisionOutcome
 from hangtag.pipeline.titles import reconcile
 from hangtag.pipeline.vision_cache import store_results
@@ -24,7 +25,7 @@ from hangtag.shared.records import (
     Versions,
 )
 from hangtag.shared.storage.key_value import KeyValueStore
-from hangtag.shared.storage.results import Kept
+from hangtag.shared.storage.results import Extras, Kept
 from hangtag.text.lexicon import Category
 
 ALTERNATIVES, LEAST_ALTERNATIVE = 3, 0.01  # enough to correct a record from, without its noise
@@ -96,9 +97,9 @@ class RecordBuilder:
         batch = [one._replace(outcome=measured(one.outcome, self.options)) for one in batch]
         if self.cache:
             store_results(self.cache, (one.outcome for one in batch))
-        return [(self.record(one), getattr(one.outcome, "preview", None)) for one in batch]
+        return list(map(self.kept, batch))
 
-    def record(self, detected: DetectedProduct) -> Record:
+    def kept(self, detected: DetectedProduct) -> Kept:
         product, title, outcome = detected
 
         def record(**fields: object) -> Record:
@@ -107,14 +108,16 @@ class RecordBuilder:
             )
 
         if isinstance(outcome, ProductError):
-            return record(status="failed", error=Failure(outcome.code, outcome.message))
+            return record(status="failed", error=Failure(outcome.code, outcome.message)), None
         try:
             detections, flags = reconcile(title, product.category, outcome.garments, self.classes)
             if not detections:
-                return record(status="no_garment", flags=flags)
+                return record(status="no_garment", flags=flags), Extras(outcome.preview)
             garments = [describe(one, self.classes, self.options) for one in detections]
             price = garment_price(self.pricer, product, title, garments)
             flags += price_flags(product, price)
-            return record(status="ok", garments=garments, price=price, flags=flags)
+            look, colors = detections[0].look, garments[0].colors
+            extras = Extras(outcome.preview, look + palette_of(colors) if look and colors else None)
+            return record(status="ok", garments=garments, price=price, flags=flags), extras
         except Exception as error:
-            return self.record(detected._replace(outcome=ProductError.unexpected(error)))
+            return self.kept(detected._replace(outcome=ProductError.unexpected(error)))

@@ -24,6 +24,7 @@ class PackedDetection(Struct, frozen=True, omit_defaults=True):
     attributes: dict[str, tuple[str, float]] | None = None
     embedding: bytes | None = None
     hints: dict[str, float] = {}
+    look: bytes | None = None
 
     @classmethod
     def of(cls, one: Detection) -> PackedDetection:
@@ -32,15 +33,15 @@ class PackedDetection(Struct, frozen=True, omit_defaults=True):
             (pack_crop(shown), shown.hints) if isinstance(shown, GarmentCrop) else (shown, {})
         )
         embedding = None if one.embedding is None else one.embedding.tobytes()
-        return cls(
-            one.probabilities.tobytes(), one.box, one.mask, crop, one.attributes, embedding, hints
-        )
+        shared = one.box, one.mask, crop, one.attributes
+        return cls(one.probabilities.tobytes(), *shared, embedding, hints, one.look)
 
     def unpacked(self) -> Detection:
         crop = unpack_crop(self.crop, self.hints) if isinstance(self.crop, bytes) else self.crop
         embedding = np.frombuffer(self.embedding, np.float16) if self.embedding else None
         probabilities = np.frombuffer(self.probabilities, np.float16)
-        return Detection(probabilities, self.box, self.mask, crop, self.attributes, embedding)
+        shared = self.box, self.mask, crop, self.attributes
+        return Detection(probabilities, *shared, embedding, self.look)
 
 
 def pack_crop(crop: GarmentCrop) -> bytes:

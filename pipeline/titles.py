@@ -45,7 +45,7 @@ def title_category(product: Product, taxonomy: Taxonomy) -> Category:
 
 def shortcut_superclass(said: Category, taxonomy: Taxonomy, options: Options) -> str | None:
     """The title's superclass, if the title says enough to stand in for the classifier."""
-    if options.shortcut == "off" or options.attributes or options.embeddings:
+    if options.shortcut not in ("exact", "broad") or options.attributes or options.embeddings:
         return None
     enough = options.shortcut == "broad" or (said.subclass and not said.broad)
     return said.superclass if enough and said.superclass in taxonomy.zone_of else None

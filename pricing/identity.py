@@ -11,18 +11,9 @@ from typing import NamedTuple
 from hangtag.pricing.item import Item
 from hangtag.shared.records import Product
 from hangtag.text.lexicon import lexicon
+from hangtag.text.word_kinds import COLOR_WORDS
 from hangtag.text.words import words_of
 
-COLORS = frozenset(
-    """
-black white grey gray beige brown red pink orange yellow green blue purple navy khaki cream ivory
-ecru olive burgundy maroon charcoal tan camel teal turquoise lilac lavender mint coral mustard rust
-taupe silver gold indigo nude peach violet magenta multi multicolor multicolour light dark off pale
-color colour schwarz weiss grau braun rot rosa gelb grun blau lila noir blanc gris marron rouge rose
-jaune vert bleu marine negro blanco rojo amarillo verde azul nero bianco grigio marrone rosso giallo
-blu zwart wit grijs rood groen blauw preto branco siyah beyaz mavi czarny bialy svart vit hvid
-""".split()
-)
 SIZES = frozenset("xxs xs s m l xl xxl xxxl 2xl 3xl 4xl 5xl small medium large in".split())
 NAME_WORDS = 10  # a longer title goes on with keywords, which differ between variants
 _SIZE = re.compile(r"\b(?:size|sz|gr|taille|talla|uk|eu|us) \d+\w*|\bsize\b|\b[wl]\d\d\b")
@@ -65,7 +56,7 @@ def title_without_variant(product: Product, item: Item) -> list[str]:
 def product_keys(product: Product, item: Item) -> ProductKeys:
     """Titles leave the shop out: other shops' prices for one are mostly the same list price."""
     title = title_without_variant(product, item) if product.title else []
-    name = [word for word in title if word not in COLORS]
+    name = [word for word in title if word not in COLOR_WORDS]
     title_key = hashed("title", item.brand, *title) if title else 0
     return ProductKeys(
         hashed("id", item.shop, product.id),

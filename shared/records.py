@@ -37,6 +37,8 @@ class Listing(Struct, frozen=True, kw_only=True):
     url: str | None = None
     category: str | None = None
     gender: str | None = None
+    gtin: str | None = None  # 14 digits
+    mpn: str | None = None
 
     @property
     def offer(self) -> str:
@@ -65,7 +67,7 @@ class Options(Struct, frozen=True, kw_only=True):
     colors: int = 5
     attributes: bool | UnsetType = UNSET
     embeddings: bool | UnsetType = UNSET
-    shortcut: Literal["off", "broad"] | UnsetType = UNSET
+    shortcut: Literal["off", "exact", "broad"] | UnsetType = UNSET
     no_photos: bool | UnsetType = UNSET
 
 

@@ -34,7 +34,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     masks: bool = False
     attributes: bool = False
     embeddings: bool = False
-    shortcut: Literal["exact", "broad", "off"] = "exact"
+    shortcut: Literal["exact", "broad", "off"] = "off"
     colors: Annotated[int, Meta(ge=1, le=16)] = 5
     previews: (
         Annotated[str, Meta(pattern=r"\A(all|[0-9]{1,12})\Z")] | Annotated[int, Meta(ge=0)]
@@ -94,7 +94,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
             colors=self.colors,
             attributes=self.attributes or UNSET,
             embeddings=self.embeddings or UNSET,
-            shortcut=UNSET if self.shortcut == "exact" else self.shortcut,
+            shortcut=UNSET if self.shortcut == "off" else self.shortcut,
         )
 
     @property

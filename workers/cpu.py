@@ -72,8 +72,8 @@ class CpuStage:
         # The newest record of an offer counts, so no worker's own clock may date one.
         time_taken = timestamp(batch.claimed)
         current = [
-            (replace(record, processed_at=time_taken), preview)
-            for (record, preview), outdated in zip(kept, replaced, strict=True)
+            (replace(record, processed_at=time_taken), extras)
+            for (record, extras), outdated in zip(kept, replaced, strict=True)
             if not outdated
         ]
         # A batch counts as done only after its records are in the store.

@@ -9,6 +9,7 @@ import click
 
 from hangtag.cli.changes import changes
 from hangtag.cli.classify import classify, classify_fit
+from hangtag.cli.compare import compare, similar
 from hangtag.cli.engines import engines
 from hangtag.cli.fleet.enqueue import enqueue
 from hangtag.cli.fleet.jobs import cancel, retry, status
@@ -34,6 +35,8 @@ for command in (
     run,
     results,
     changes,
+    compare,
+    similar,
     report,
     enqueue,
     worker,

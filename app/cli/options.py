@@ -69,10 +69,10 @@ def record_options(command: Command) -> Command:
     command = click.option(
         "--shortcut",
         type=click.Choice(["exact", "broad", "off"]),
-        help="Which titles may stand in for the classifier.  [default: exact]",
+        help="Which titles may stand in for the classifier, at the cost of matching by photo.  [default: off]",
     )(command)
     for flag, added in (
-        ("--embeddings", "embedding, for similarity search"),
+        ("--embeddings", "whole embedding, for a search of your own"),
         ("--attributes", "pattern, sleeves and material"),
         ("--masks", "mask"),
     ):

@@ -18,7 +18,7 @@ from hangtag.shared.storage.files import atomic_write
 log = logging.getLogger(__name__)
 
 
-FORMATS = ("jsonl", "csv", "parquet")
+FORMATS = ("jsonl", "csv", "parquet", "xlsx")
 
 
 def format_for(kind: str | None, out: Path | None, table_on_terminal: bool = False) -> str:
@@ -26,8 +26,8 @@ def format_for(kind: str | None, out: Path | None, table_on_terminal: bool = Fal
     if table_on_terminal and not (kind or out) and sys.stdout.isatty():
         return "table"
     kind = kind or (suffix if suffix in FORMATS else "jsonl")
-    if kind == "parquet" and not out and sys.stdout.isatty():
-        raise HangtagError("Parquet is not text; add --out FILE")
+    if kind in ("parquet", "xlsx") and not out and sys.stdout.isatty():
+        raise HangtagError(f"{kind} is not text; add --out FILE")
     return kind
 
 

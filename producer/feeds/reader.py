@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from hangtag.producer.feeds.cells import NO_PHOTO, Picker
+from hangtag.producer.feeds.codes import read_gtin, read_mpn
 from hangtag.producer.feeds.columns import FIELDS
 from hangtag.producer.feeds.containers import rows_of
 from hangtag.producer.feeds.formats.header import Header, Row
@@ -308,6 +309,11 @@ class Feed:
             cells["country"] = country_code(country)
         if date := cells.get("date"):
             cells["date"] = self.value(line, "date", self.date, date)
+
+        if gtin := cells.get("gtin"):
+            cells["gtin"] = self.value(line, "gtin", read_gtin, gtin)
+        if "mpn" in cells:
+            cells["mpn"] = read_mpn(cells["mpn"])
 
         cells["currency"], cells["price"], cells["original_price"] = self.money(cells, line)
 

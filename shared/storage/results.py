@@ -8,9 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from itertools import batched
+from typing import NamedTuple
 
 import msgspec
 
+from hangtag.shared import embeddings
+from hangtag.shared.embeddings import StoredEmbeddings
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import SCHEMA, Preview, Record
 from hangtag.shared.storage.blobs import Entry, open_blobs
@@ -24,13 +27,21 @@ RECORD_COUNT = re.compile(r"-n(\d{1,9})\.jsonl$")
 DAY = re.compile(r"day=([\d-]+)/[^/]*$")
 PREVIEWS = "_previews/"  # Athena skips names that begin with an underscore
 PREVIEW_PART = re.compile(r".*/previews-[^/]*\.jsonl")
+EMBEDDINGS = re.compile(r"(.*/)?_embeddings-[^/]*\.msgpack")
 LINES_REPORTED = 3  # of one part; a foreign file may have millions
 PARTS_AT_ONCE = 8  # hides S3's latency, within boto3's ten connections
 
 decode_record = msgspec.json.Decoder(Record).decode
 
 
-Kept = tuple[Record, Preview | None]
+class Extras(NamedTuple):
+    """What is stored beside a record, not in it."""
+
+    preview: Preview | None = None
+    embedding: bytes | None = None
+
+
+Kept = tuple[Record, Extras | None]
 
 
 class StoredPreview(msgspec.Struct):
@@ -56,6 +67,11 @@ def check_job_name(job: str) -> str:
 def written_order(entry: Entry) -> tuple[str, str, str]:
     day = DAY.search(entry.key)
     return day[1] if day else "", entry.key.rpartition("/")[2], entry.key
+
+
+def embeddings_key(part: str) -> str:
+    folder, slash, name = part.rpartition("/")
+    return f"{folder}{slash}_embeddings-{name.removeprefix('part-').removesuffix('.jsonl')}.msgpack"
 
 
 def read_part[T](
@@ -90,15 +106,19 @@ class ResultStore:
         self.blobs.check(write)
 
     def write(self, kept: Sequence[Kept]) -> None:
-        """One part for each job among them, and one of its previews if it has any."""
+        """One part for each job among them, with its embeddings and previews if it has any."""
         now, encode = datetime.now(UTC), msgspec.json.Encoder().encode_lines
         for job in dict.fromkeys(record.job for record, _ in kept):
-            ours = [(record, preview) for record, preview in kept if record.job == job]
+            ours = [(record, extras or Extras()) for record, extras in kept if record.job == job]
             folder, name = f"job={job}/day={now:%Y-%m-%d}", f"{now:%H%M%S%f}-{secrets.token_hex(4)}"
-            records = encode([record for record, _ in ours])
-            self.blobs.put(f"{folder}/part-{name}-n{len(ours)}.jsonl", records)
+            part = f"{folder}/part-{name}-n{len(ours)}.jsonl"
+            # First, so that whoever finds the part finds these too.
+            if vectors := {r.offer: extras.embedding for r, extras in ours if extras.embedding}:
+                stored = StoredEmbeddings(vectors, embeddings.PROJECTION, embeddings.FORMAT)
+                self.blobs.put(embeddings_key(part), msgspec.msgpack.encode(stored))
+            self.blobs.put(part, encode([record for record, _ in ours]))
             # Last, and never an error, so that a write that is tried again repeats nothing.
-            if previews := [StoredPreview(job, r.offer, preview) for r, preview in ours if preview]:
+            if previews := [StoredPreview(job, r.offer, x.preview) for r, x in ours if x.preview]:
                 try:
                     self.blobs.put(f"{PREVIEWS}{folder}/previews-{name}.jsonl", encode(previews))
                 except HangtagError as error:
@@ -113,6 +133,24 @@ class ResultStore:
             for line in content.splitlines():
                 with suppress(ValueError):
                     yield decode(line)
+
+    def embeddings(
+        self, parts: Sequence[Entry], report: Callable[[str], None]
+    ) -> dict[str, StoredEmbeddings]:
+        """By the key of each part that has them."""
+        wanted, found = {embeddings_key(part.key): part.key for part in parts}, {}
+        folders = {key.rpartition("_embeddings-")[0] for key in wanted}
+        listed = {one.key: one for name in folders for one in self.blobs.entries(EMBEDDINGS, name)}
+        for key, content in self.contents(listed[key] for key in wanted if key in listed):
+            try:
+                stored = msgspec.msgpack.decode(content, type=StoredEmbeddings)
+                check_format(stored.format, embeddings.FORMAT, f"{key} has embeddings of format")
+                if set(map(len, stored.vectors.values())) != {embeddings.SIZE}:
+                    raise ValueError("their size is wrong")
+                found[wanted[key]] = stored
+            except ValueError as error:
+                report(f"{key} is damaged, so its products are compared by text: {error}")
+        return found
 
     def contents(self, entries: Iterable[Entry]) -> Iterator[tuple[str, bytes]]:
         with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:

@@ -1,0 +1,122 @@
+"""The products' compact embeddings, and the search among them."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+import numpy as np
+from pyarrow import compute
+from scipy import sparse
+
+from hangtag.market.catalogue import Catalogue
+from hangtag.shared.embeddings import LOOK_SIZE, SIZE
+
+COLOR_SHARE = 0.2  # of a likeness; the best for telling colourways apart, on training photos
+STYLE_SEEN_IN = 20  # products; a shop with so many has half of its photos' style taken out
+ROWS_AT_ONCE = 32_768  # 25 MB as floats
+QUERIES_AT_ONCE, GROUP = 256, 32  # a block of scores is 34 MB, and is searched by groups' maxima
+
+
+def unit(rows: np.ndarray) -> np.ndarray:
+    return np.asarray(rows / np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(1e-9)[:, None])
+
+
+def comparable(vectors: np.ndarray, styles: np.ndarray | float = 0) -> np.ndarray:
+    """Rows whose dot product is the likeness of their photos."""
+    look, colors = map(unit, np.hsplit(vectors.astype(np.float32), [LOOK_SIZE]))
+    return np.hstack([unit(look - styles) * (1 - COLOR_SHARE) ** 0.5, colors * COLOR_SHARE**0.5])
+
+
+def blocks(rows: np.ndarray, size: int = ROWS_AT_ONCE) -> Iterator[np.ndarray]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def best_columns(scores: np.ndarray, most: int) -> np.ndarray:
+    """Unordered. The best are all in the groups with the best maxima, which are quick to find."""
+    rows, width = scores.shape
+    if width <= most:
+        return np.tile(np.arange(width), (rows, 1))
+    if width % GROUP or (groups := width // GROUP) <= most:
+        return np.argpartition(scores, -most)[:, -most:]
+    best = np.argpartition(scores.reshape(rows, GROUP, groups).max(axis=1), -most)[:, -most:]
+    columns = (best[:, None] + groups * np.arange(GROUP)[:, None]).reshape(rows, -1)
+    within = np.argpartition(np.take_along_axis(scores, columns, 1), -most)[:, -most:]
+    return np.take_along_axis(columns, within, 1)
+
+
+class Photos:
+    """`models` is zero for a product with no embedding. Only those of one number are compared."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        positions: np.ndarray,
+        usable: np.ndarray,
+        shops: np.ndarray,
+        kinds: np.ndarray,
+    ) -> None:
+        self.threads = catalogue.settings.threads
+        self.vectors = np.zeros((len(positions), SIZE), np.int8)
+        self.models = np.zeros(len(positions), np.int32)
+        self.numbers: dict[str, int] = defaultdict(count(1).__next__)
+        wanted = np.flatnonzero(usable & catalogue.may_have_embeddings(positions))
+        for rows in blocks(wanted[np.argsort(positions[wanted])], 4 * ROWS_AT_ONCE):
+            table = catalogue.take(positions[rows], ["model", "vector"])
+            rows, table = rows[table["vector"].is_valid().to_numpy()], table.drop_null()
+            models = compute.dictionary_encode(table["model"].combine_chunks())
+            numbers = np.array([self.numbers[name] for name in models.dictionary.to_pylist()], int)
+            self.models[rows] = numbers[models.indices.to_numpy()]
+            content = b"".join(table["vector"].to_pylist())
+            self.vectors[rows] = np.frombuffer(content, np.int8).reshape(-1, SIZE)
+        self.studios = shops * (len(self.numbers) + 1) + self.models
+        self.styles = self._styles(kinds * (len(self.numbers) + 1) + self.models)
+
+    def _styles(self, kinds: np.ndarray) -> np.ndarray:
+        """How each shop's photos differ from all shops' of the same garments: models, backdrops."""
+        shape = self.studios.max(initial=0) + 1, kinds.max(initial=0) + 1
+        of_studios, of_kinds = (np.zeros((size, LOOK_SIZE), np.float32) for size in shape)
+        counts = np.zeros(shape, np.float32)
+        for rows in blocks(np.flatnonzero(self.models)):
+            looks, ones = (
+                unit(self.vectors[rows, :LOOK_SIZE].astype(np.float32)),
+                np.ones(len(rows)),
+            )
+            for sums, groups in ((of_studios, self.studios[rows]), (of_kinds, kinds[rows])):
+                members = (groups, np.arange(len(rows)))
+                sums += sparse.csr_array((ones, members), (len(sums), len(rows))) @ looks
+            np.add.at(counts, (self.studios[rows], kinds[rows]), 1)
+        expected = counts @ (of_kinds / counts.sum(axis=0).clip(1)[:, None])
+        return np.asarray((of_studios - expected) / (counts.sum(axis=1)[:, None] + STYLE_SEEN_IN))
+
+    def of(self, rows: np.ndarray) -> np.ndarray:
+        return comparable(self.vectors[rows], self.styles[self.studios[rows]])
+
+    def likeness(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """NaN for a pair that cannot be compared."""
+        found = np.full(len(left), np.nan, np.float32)
+        models = self.models[left]
+        for pairs in blocks(np.flatnonzero((models > 0) & (models == self.models[right]))):
+            distinct, places = np.unique(left[pairs], return_inverse=True)
+            found[pairs] = np.einsum("ij,ij->i", self.of(distinct)[places], self.of(right[pairs]))
+        return found
+
+    def nearest(self, queries: np.ndarray, among: np.ndarray, most: int) -> np.ndarray:
+        """An exact search: up to `most` of the rows `among` for each query, the best first."""
+        kept, kept_scores = np.zeros((len(queries), 0), int), np.zeros((len(queries), 0), "f4")
+
+        def search(some: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            columns = best_columns(scores := some @ theirs.T, most)
+            return rows[columns], np.take_along_axis(scores, columns, 1)
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            for rows in blocks(among):
+                theirs = self.of(rows)
+                found, scores = zip(
+                    *pool.map(search, blocks(queries, QUERIES_AT_ONCE)), strict=True
+                )
+                kept = np.hstack([kept, np.vstack(found)])
+                kept_scores = np.hstack([kept_scores, np.vstack(scores)])
+                best = np.argsort(-kept_scores, kind="stable")[:, :most]
+                kept, kept_scores = (np.take_along_axis(a, best, 1) for a in (kept, kept_scores))
+        return kept

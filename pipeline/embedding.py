@@ -1,0 +1,34 @@
+"""Makes the compact embedding from the tower's, and from the garment's colours."""
+
+from collections.abc import Sequence
+from functools import cache
+from importlib.resources import files
+
+import cv2
+import numpy as np
+
+from hangtag.shared.records import Color
+
+MATRICES = files(__package__).joinpath("embedding.npz")  # made by tools/photo_matching.py
+
+
+@cache
+def matrices() -> dict[str, np.ndarray]:
+    with MATRICES.open("rb") as file, np.load(file) as stored:
+        return {name: stored[name].astype(np.float32) for name in stored}
+
+
+def as_int8(vector: np.ndarray) -> bytes:
+    return np.rint(vector * 127 / np.abs(vector).max(initial=1e-9)).astype(np.int8).tobytes()
+
+
+def look_of(embedding: np.ndarray) -> bytes:
+    """Without the directions in which two photos of one product differ."""
+    return as_int8((embedding - matrices()["mean"]) @ matrices()["projection"])
+
+
+def palette_of(colors: Sequence[Color]) -> bytes:
+    """Fourier features: the dot product of two is how near their colours are in CIELAB."""
+    rgb = np.array([[list(bytes.fromhex(color.hex[1:])) for color in colors]], np.float32) / 255
+    angles = cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab)[0] @ matrices()["frequencies"]
+    return as_int8([color.share for color in colors] @ np.hstack([np.cos(angles), np.sin(angles)]))

@@ -11,6 +11,10 @@ FOLDERS := $(shell find $(SOURCE) -type d -not -name __pycache__)
 
 demo: .venv/with-base
 	@$(BIN)/hangtag run examples/feed.csv --format table
+	@echo
+	@rm -rf .venv/demo
+	@$(BIN)/hangtag run examples/market.csv --no-photos --out .venv/demo > /dev/null
+	@$(BIN)/hangtag compare .venv/demo --shop Northside --format table
 
 fleet: .venv/with-base programs
 	@$(BIN)/python -m examples.fleet
@@ -33,6 +37,7 @@ bench: .venv/with-test,train,bench .venv/img2dataset
 	$(BIN)/python -m benchmarks.fleet
 	$(BIN)/python -m benchmarks.pricing
 	$(BIN)/python -m benchmarks.history
+	$(BIN)/python -m benchmarks.compare
 	$(BIN)/python -m benchmarks.half
 	$(BIN)/python -m benchmarks.autoscale
 

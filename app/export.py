@@ -37,7 +37,7 @@ ARROW_TYPES = {
     inspect.IntType: pa.int64(),
     inspect.BoolType: pa.bool_(),
 }
-RIVAL_FIELDS = "shop title converted_price listed_price currency same score likeness weight url id"
+RIVAL_FIELDS = "shop title listed_price currency implied_price same score likeness weight url id"
 
 
 def write_tables(

@@ -31,9 +31,9 @@ def embedding_of(photo: str, settings: Settings) -> tuple[np.ndarray, str]:
         (seen,) = find_garments(engines, [picture], [VisionOptions(measure=True)])
     if isinstance(seen, ProductError) or not seen.garments:
         raise HangtagError(f"{name}: {getattr(seen, 'message', 'it shows no garment')}")
-    if not (look := seen.garments[0].look):
+    look, appearance = seen.garments[0].look, seen.garments[0].appearance
+    if not (look and isinstance(appearance, Appearance)):
         raise HangtagError("these models give no embeddings; use ones with SigLIP's classifier")
-    assert isinstance(appearance := seen.garments[0].appearance, Appearance)
     vector = np.frombuffer(look + palette_of(appearance.colors), np.int8)
     return vector, model_name(engines.models.classifier_version)
 

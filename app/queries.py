@@ -111,7 +111,7 @@ def comparison(
     shop: str,
     *,
     against: Names = (),
-    top: int = 10,
+    top: int = 15,
     date: Day = None,
     list_prices: bool = False,
     brand: Names = (),

@@ -26,6 +26,7 @@ _PACK = re.compile(
     rf"\b{_COUNT}(?: ?er)? ?(?:packs?|pk|pairs?|paar)\b"
     rf"|\b(?:pack|set|lot|pacco|confezione) (?:of|de|da|di|van) {_COUNT}\b|\bmultipack\b"
 )
+_UNIT = re.compile(r"(?<=\d)(?:l|ml|cm|mm|in|oz|g)$")  # one shop's 26L is another's 26
 _CODE = re.compile(r"\d{4}|\d[a-z]+\d")
 STYLE_LENGTH = 6  # of a maker's code, before the part for its colourway
 COMPOUNDS = ("tshirt", "goretex", "preowned", "secondhand")  # joined even if no title joins them
@@ -51,6 +52,8 @@ def normal_form(word: str) -> str:
         return word
     if len(word) > 3 and word[-1] == "s" and word[-2] not in "su" and word.isalpha():
         word = word[:-1]
+    elif word[0].isdigit():
+        word = _UNIT.sub("", word)
     return SPELLINGS.get(word, word)
 
 

@@ -20,7 +20,7 @@ STYLES = (
     "{brand} {name}",
     "{brand} {name} - {color}",
     "{brand} {name} in {color}",
-    "{gender} {name}, {color}",
+    "{gender} {name} / {color}",
     "{brand} {name} - {gender} - 2026",
     "{brand} {name} | {shop}",
     "{brand} {name} {code}",
@@ -30,9 +30,11 @@ COLORS = sorted(set(COLOR_OF.values()))
 
 
 class Model(NamedTuple):
+    line: str  # this and the material are shared by a brand's other products
     name: str
     variant: str
     description: str
+    material: str
     noun: str
     color: str
     code: str
@@ -57,16 +59,18 @@ def pairs(count: int, seed: int = 0) -> Iterator[Pair]:
 
     def model() -> Model:
         return Model(
+            " ".join(dice.sample(names, dice.choice([0, 0, 0, 1, 2, 3]))),
             " ".join(dice.sample(names, dice.choice([0, 1, 1, 1, 1, 2]))),
             variant() * (dice.random() < 0.5),
-            " ".join(dice.sample(DESCRIPTIONS, dice.choice([0, 0, 1, 1, 2, 3]))),
+            " ".join(dice.sample(DESCRIPTIONS, dice.choice([0, 0, 1, 1, 1, 2]))),
+            " ".join(dice.sample(DESCRIPTIONS, dice.choice([0, 0, 0, 1, 3, 5]))),
             dice.choice(NOUNS.split()),
             dice.choice(COLORS),
             str(dice.randint(100_000, 999_999)),
         )
 
     def title(one: Model, style: str, brand: str, gender: str) -> str:
-        name = " ".join(filter(None, one[:4]))
+        name = " ".join(filter(None, one[:6]))
         known = {"brand": brand, "gender": gender, "shop": dice.choice(shops)}
         return style.format(name=name, color=one.color, code=one.code, **known)
 
@@ -81,7 +85,9 @@ def pairs(count: int, seed: int = 0) -> Iterator[Pair]:
                 change = {"description": fewer} if fewer or ours.variant else {"noun": ""}
                 theirs = ours._replace(**change)
         else:
-            field = dice.choice(["name", "variant", "variant", "description", "noun", "color"])
+            field = dice.choice(
+                ["name", "name", "variant", "variant", "description", "noun", "color"]
+            )
             if field == "color":
                 styles = dice.choices([style for style in STYLES if "color" in style], k=2)
             while getattr(theirs, field) == getattr(ours, field):

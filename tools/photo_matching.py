@@ -28,9 +28,9 @@ from hangtag.shared.storage.files import cached_bytes
 from tools.title_matching import save
 
 PHOTOS = {"studio": 1000, "boutique": 1200, "home": 800, "street": 300}
-# These three were chosen by cross-validation over the products of `studio`.
+# These two were chosen by cross-validation over the products of `studio`.
 SHRINKAGE = 3  # toward treating all directions alike
-NEAR_COLORS, KINDRED_COLORS = (12, 5, 5), (40, 14, 14)  # in CIELAB; light changes the most
+NEAR_COLORS = 10, 4, 4  # in CIELAB; lightness changes the most from photo to photo
 MATRICES = Path(__file__).parent.parent / "pipeline/embedding.npz"
 
 
@@ -95,7 +95,7 @@ def projection(photos: list[Photo], views: list[list[Seen]]) -> dict[str, np.nda
 
 def frequencies() -> np.ndarray:
     normal = norm.ppf(qmc.Sobol(3, rng=0).random(COLOR_SIZE // 2))
-    return np.asarray(normal / np.repeat([NEAR_COLORS, KINDRED_COLORS], COLOR_SIZE // 4, 0)).T
+    return np.asarray(normal / NEAR_COLORS).T
 
 
 def fit_probability(views: list[list[Seen]]) -> None:
@@ -109,7 +109,7 @@ def fit_probability(views: list[list[Seen]]) -> None:
     nearest = np.argsort(-likeness)[:, :10]
     right = nearest == np.arange(len(views))[:, None]
     inputs = np.take_along_axis(likeness, nearest, 1).reshape(-1, 1)
-    fitted = LogisticRegression(C=100).fit(inputs, right.ravel())
+    fitted = LogisticRegression(alpha=0.01).fit(inputs, right.ravel())
     save("by_photo", [fitted.coef_.T], [fitted.intercept_])
 
 

@@ -106,7 +106,7 @@ def write(
 @click.option("--shop", required=True, metavar="NAME", help="Your own.")
 @click.option("--against", multiple=True, metavar="NAME", help="A rival.  [default: all others]")
 @click.option("--by", type=click.Choice(["category", "brand", "shop"]), help="Sum up by this.")
-@click.option("--top", type=int, help="Rivals for each product.  [default: 10; in columns, 3]")
+@click.option("--top", type=int, help="Rivals for each product.  [default: 15; in columns, 3]")
 @date_option
 @click.option("--list-prices", is_flag=True, help="Compare prices before markdowns.")
 @category_option

@@ -69,7 +69,7 @@ def record_options(command: Command) -> Command:
     command = click.option(
         "--shortcut",
         type=click.Choice(["exact", "broad", "off"]),
-        help="Which titles may stand in for the classifier, at the cost of matching by photo.  [default: off]",
+        help="Which titles may stand in for the classifier, and its embedding.  [default: off]",
     )(command)
     for flag, added in (
         ("--embeddings", "whole embedding, for a search of your own"),

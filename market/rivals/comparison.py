@@ -12,6 +12,7 @@ from pyarrow import compute
 
 from hangtag.market.catalogue import Catalogue
 from hangtag.market.crawls import crawls_of
+from hangtag.market.rivals.adjustments import worth_of
 from hangtag.market.rivals.assortment import COLUMNS, Assortment
 from hangtag.market.rivals.candidates import Rows
 from hangtag.market.rivals.index import MarketPrices, Prices, market_prices, weights_of
@@ -46,6 +47,7 @@ class Listed(Struct, frozen=True):
 
 class Rival(Listed, frozen=True):
     converted_price: float | None  # in the product's currency
+    implied_price: float | None  # and for a look-alike, allowing for how their titles differ
     score: float
     likeness: float
     same: bool
@@ -67,7 +69,7 @@ class Question:
     shop: str
     against: Sequence[str] = ()
     day: date | None = None
-    top: int = 10
+    top: int
     list_prices: bool = False
     rates: dict[str, float] = field(default_factory=dict)
     filters: Filters = field(default_factory=Filters)
@@ -106,6 +108,7 @@ class Comparison:
         self.day = question.day or compute.max(products.table["day"]).as_py()
         self.prices = Prices(products, question.list_prices, str(self.day), question.rates)
         self.matcher = Matcher(products)
+        self.worth = worth_of(products, self.theirs, self.prices.amounts, self.prices.currencies)
         self._say_what_is_lacking()
 
     def chosen(self, rows: Rows) -> Rows:
@@ -127,10 +130,11 @@ class Comparison:
             log.warning("prices in %s are not converted; add --rate CODE=UNITS_TO_THE_EURO", names)
 
     def matched(self, theirs: Rows) -> Iterator[tuple[Rows, Matches, np.ndarray, np.ndarray]]:
-        """Some of the products at a time, with their matches, and the price and weight of each."""
+        """Some of the products at a time, with their matches, and what each implies and weighs."""
         for mine in blocks(self.mine, MINE_AT_ONCE):
             matches = self.matcher(mine, theirs, self.question.top)
-            prices = self.prices.converted(matches.theirs, matches.mine)
+            gaps = (self.worth[matches.mine] - self.worth[matches.theirs]) * ~matches.same
+            prices = self.prices.converted(matches.theirs, matches.mine) * np.exp(gaps, dtype=float)
             yield mine, matches, prices, weights_of(self.products, matches, prices)
 
     def indexes(self, theirs: Rows) -> tuple[np.ndarray, np.ndarray]:
@@ -161,6 +165,7 @@ class Comparison:
     ) -> Iterator[Compared]:
         of_rivals = zip(
             listed(self.products, self.prices.amounts, matches.theirs),
+            numbers(self.prices.converted(matches.theirs, matches.mine), 2),
             numbers(prices, 2),
             *(numbers(matches.score, 2), numbers(matches.likeness, 3), matches.same.tolist()),
             numbers(weights, 3),

@@ -8,10 +8,10 @@ from hangtag.market.rivals.assortment import Assortment, numbered
 from hangtag.market.rivals.matching import Matches
 from hangtag.pricing.rates import rate
 
-RESTS_ON = 10  # rivals; more would be further from the product, and too many to show
 # These were chosen on price lists' training rows.
-SHARPNESS = 8  # a rival with 0.1 more likeness weighs twice as much
-OTHER_BRAND_WEIGHT = 0.1
+RESTS_ON = 15  # rivals
+SHARPNESS = 6  # a rival with 0.12 more likeness weighs twice as much
+OTHER_BRAND_WEIGHT = 0.01  # so other brands count only where the rivals lack this one
 
 
 def selling_prices(products: Assortment) -> np.ndarray:
@@ -69,12 +69,18 @@ def weights_of(products: Assortment, matches: Matches, prices: np.ndarray) -> np
 def market_prices(
     count: int, matches: Matches, prices: np.ndarray, weights: np.ndarray
 ) -> MarketPrices:
-    """The weighted geometric mean of the rivals' prices, and their lowest and highest."""
-    rows, prices, same, weights = (
-        one[weights > 0] for one in (matches.mine, prices, matches.same, weights)
-    )
-    rivals, (low, high) = np.bincount(rows, minlength=count), np.full((2, count), np.nan)
-    np.fmin.at(low, rows, prices)
-    np.fmax.at(high, rows, prices)
-    amount = np.exp(np.bincount(rows, weights * np.log(prices), count)).clip(low, high)
-    return MarketPrices(amount, low, high, rivals, np.bincount(rows, same, count) > 0)
+    """The weighted median of the rivals' prices, and their lowest and highest."""
+    used = np.flatnonzero(weights)
+    used = used[np.lexsort((prices[used], matches.mine[used]))]
+    rows, prices, weights = matches.mine[used], prices[used], weights[used]
+    priced, firsts, counts = np.unique(rows, return_index=True, return_counts=True)
+    (amount, low, high), rivals = np.full((3, count), np.nan), np.bincount(rows, minlength=count)
+    if len(used):
+        # Each product's weights add up to one, so the middle of the nth's is at n and a half.
+        middles = np.arange(len(priced)) + 0.5
+        amount[priced] = np.exp(
+            np.interp(middles, np.cumsum(weights) - weights / 2, np.log(prices))
+        )
+        low[priced], high[priced] = prices[firsts], prices[firsts + counts - 1]
+    are_same = np.bincount(rows, matches.same[used], count) > 0
+    return MarketPrices(amount.clip(low, high), low, high, rivals, are_same)

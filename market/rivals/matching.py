@@ -7,7 +7,7 @@ import numpy as np
 from hangtag.market.rivals import same
 from hangtag.market.rivals.assortment import Assortment, numbered
 from hangtag.market.rivals.candidates import Candidates, Rows
-from hangtag.market.rivals.titles import row_dots, scaled
+from hangtag.market.rivals.titles import Titles, row_dots, scaled
 from hangtag.text.word_kinds import CHILDREN, Kind
 
 CATEGORY_SHARE = 0.45  # of the likeness by text; the rest is the words'
@@ -47,12 +47,28 @@ def agree(values: np.ndarray, left: Rows, right: Rows) -> np.ndarray:
     return same.agree_or_differ(values[left], values[right])[0]
 
 
+def name_hashes(titles: Titles) -> tuple[np.ndarray, np.ndarray]:
+    """Of the brand and the name's words; and whether the title says no more, but for colours."""
+    dice, is_naming = np.random.default_rng(0), np.isin(titles.kinds, same.NAMING)
+    of_words, of_brands = (
+        dice.integers(2**56, size=len(one), dtype=np.uint64)
+        for one in (is_naming, titles.brand_keys)
+    )
+    hashes = titles.names.astype(np.uint64) @ (of_words * is_naming) + of_brands[titles.brands]
+    is_plain = (titles.words - titles.names) @ is_naming.astype(np.float32) == 0
+    return hashes, is_plain
+
+
 class Matcher:
     def __init__(self, products: Assortment) -> None:
         self.products, self.titles = products, products.titles
         self.candidates = Candidates(products)
         self.is_titled = np.diff(self.titles.words.indptr) > 0
         self.ids = numbered(products.table["id"])[0]
+        # A non-garment is a zone of its own.
+        self.worn_on = (products.zones + 1) * (products.superclasses > 0)
+        self.names, self.is_plain = name_hashes(self.titles)
+        self.names_at_shops = (self.names + products.shops.astype(np.uint64))[self.is_plain]
 
     def _other_brands(self, left: Rows, right: Rows) -> np.ndarray:
         """A line such as Nike SB may be filed under its house."""
@@ -72,6 +88,16 @@ class Matcher:
             & (titles.packs[left] == titles.packs[right])
             & (titles.used[left] == titles.used[right])
         )
+
+    def _are_told_apart(self, left: Rows, right: Rows) -> np.ndarray:
+        """A shop that lists both "Atom Hoodie" and "Atom Pullover Hoodie" sells two products."""
+        names, shops = self.names, self.products.shops.astype(np.uint64)
+        either = [
+            np.isin(names[one] + shops[other], self.names_at_shops)
+            for one, other in ((left, right), (right, left))
+        ]
+        both_known = self.is_plain[left] & self.is_plain[right]
+        return np.asarray(both_known & (names[left] != names[right]) & np.any(either, axis=0))
 
     def _by_category(self, left: Rows, right: Rows) -> tuple[np.ndarray, np.ndarray]:
         """How well their kinds agree, and where they rule each other out."""
@@ -98,7 +124,10 @@ class Matcher:
         titles, codes = self.titles, self.candidates
         one_brand, found = agree(titles.brands, left, right), np.zeros(len(left), np.float32)
         asked = np.flatnonzero(possible & (cosines >= SAME_FROM_COSINE))
-        asked = asked[one_brand[asked] | same.names_a_model(titles, left[asked], right[asked])]
+        # With no model's name in common, one brand has to describe them in the very same words.
+        described = one_brand & (self.names[left] == self.names[right])
+        asked = asked[described[asked] | same.names_a_model(titles, left[asked], right[asked])]
+        asked = asked[~self._are_told_apart(left[asked], right[asked])]
         found[asked] = same.probabilities(titles, left[asked], right[asked])
         by_code = agree(codes.mpns, left, right)
         by_code &= one_brand | (codes.mpn_lengths[left] >= OWN_CODE_FROM)
@@ -119,6 +148,7 @@ class Matcher:
 
         comparable = self._are_comparable(left, right)
         possible = comparable & ~self._other_brands(left, right)
+        possible &= ~differ(self.worn_on, left, right)
         score = self._by_title_or_code(left, right, cosines, possible)
         is_same = score >= 0.5
         by_photo = same.photo_probabilities(np.nan_to_num(photos)) * (pictured & ~titled & possible)

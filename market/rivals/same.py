@@ -103,8 +103,7 @@ def features(titles: Titles, left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def names_a_model(titles: Titles, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """Whether they share more than "slim cotton shirt", which any two brands might."""
-    telling = np.isin(titles.kinds, (Kind.NAME, Kind.CODE, Kind.INITIALS))
-    return row_dots(scaled(titles.words[left], telling), titles.words[right]) > 0
+    return row_dots(scaled(titles.words[left], titles.is_model_name), titles.words[right]) > 0
 
 
 def probabilities(titles: Titles, left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -16,8 +16,9 @@ from hangtag.text.word_kinds import CHILDREN, GENDER_OF, WORDS, Kind
 from hangtag.text.words import MAX_TITLE_CHARACTERS, known_words, words_of
 
 # After one of these, shops put the colour, their own name and keywords.
-SEGMENT = re.compile(r"\s[-–—|@]|[-–—|]\s|,\s")
+SEGMENT = re.compile(r"\s[-–—|@]|[-–—|]\s")
 BRAND_STARTS_BY = 3  # words; "Men's" or "Shoes" may come before it
+COMMON_FROM_BRANDS, COMMON_SHARE = 4, 0.005  # a few brands may each have an Alpha
 SHORTEST_COMPOUND = 5  # letters; shorter words are two others by chance
 
 
@@ -126,6 +127,15 @@ class Titles:
         found = np.zeros(self.count, np.int32)
         np.bitwise_or.at(found, rows[values > 0], values[values > 0])
         return found
+
+    @cached_property
+    def is_model_name(self) -> np.ndarray:
+        """For each word. One that many brands use describes a garment, and names none."""
+        branded = np.flatnonzero(self.brands)
+        members = binary(self.brands[branded], branded, (len(self.brand_keys), self.count))
+        brands = np.bincount((members @ self.words).indices, minlength=len(self.kinds))
+        is_common = brands >= max(COMMON_FROM_BRANDS, COMMON_SHARE * len(self.brand_keys))
+        return np.asarray(np.isin(self.kinds, (Kind.NAME, Kind.INITIALS, Kind.CODE)) & ~is_common)
 
     @cached_property
     def trigrams(self) -> sparse.csr_array:

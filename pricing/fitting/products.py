@@ -9,8 +9,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from hangtag.pricing.fitting.regression import numbered
-from hangtag.pricing.identity import COLORS, SIZES
+from hangtag.pricing.identity import SIZES
 from hangtag.pricing.item import Item
+from hangtag.text.word_kinds import COLOR_WORDS
 
 # A title such as "T-shirt" names no single product. It is told by having, on one day in one market,
 # more prices than sizes would explain, or more offers than variants would and much of its brand's.
@@ -34,7 +35,7 @@ def is_generic(
 def is_description(names: np.ndarray, items: Sequence[Item]) -> np.ndarray:
     """Whether a title has only common words, as "Men Printed T-shirt" has."""
     _, firsts, numbers = np.unique(names, return_index=True, return_inverse=True)
-    titles = [set(items[row].words.split()) - COLORS - SIZES for row in firsts.tolist()]
+    titles = [set(items[row].words.split()) - COLOR_WORDS - SIZES for row in firsts.tolist()]
     uses = Counter(chain.from_iterable(titles))
     common = {word for word, count in uses.items() if count >= COMMON_WORD_NAMES}
     return np.array([words <= common for words in titles])[numbers]

@@ -129,6 +129,7 @@ class Trouble:
         fail_over(old, new)
         self.may_have_lost = True  # what the old one took between the two steps
         wait_for(lambda: not any(worker.get("/readyz") for worker in self.fleet.workers))
+        time.sleep(self.outage_seconds / 6)
         self.fleet.redis, self.to_redis.port = new, new.port
         for worker in self.fleet.workers:
             worker.ready()
@@ -163,7 +164,8 @@ class Trouble:
         self.shop.files["late.jpg"] = self.shop.files["jeans.jpg"]
         fleet.hangtag("retry", "late", "--wait")
         assert [record["status"] for record in fleet.records("--job", "late")] == ["ok"]
-        assert not fleet.records("--job", "late", "--status", "failed")
+        failures = fleet.hangtag("results", "--job", "late", "--status", "failed", status=1)
+        assert "no results that match" in failures.stderr
 
 
 def run(redis, minio, folder, products, seed, real):

@@ -22,6 +22,8 @@ class Tickets:
         self.lock = threading.Lock()
         # Set when a batch waits and Celery cannot bring its ticket, as when Redis is full.
         self.undeliverable = threading.Event()
+        # Celery imports on first use, and two threads that do so at once can deadlock.
+        self._send(stage)
 
     def meet(self, stage: Stage, demand: Demand) -> None:
         wanted = demand.claimable and not demand.tickets

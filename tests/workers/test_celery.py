@@ -179,3 +179,19 @@ def test_the_task_reads_products_as_enqueue_does(fleet, shop, crawler):
     assert fleet.status("new") is None
     assert send(crawler, "text", [{"title": "Wool coat"}], no_photos=True)["added"] == 1
     assert fleet.finish("text").done == 1
+
+
+@pytest.mark.parametrize("full_at_first", [False, True])
+def test_sending_a_ticket_imports_nothing_while_celery_starts(redis, full_at_first):
+    code = """
+import sys, redis
+from hangtag.shared.ledger.client import Demand
+from hangtag.workers.tickets import Tickets
+tickets, client = Tickets("gpu", sys.argv[1]), redis.Redis.from_url(sys.argv[1])
+client.config_set("maxmemory", 0)
+before = set(sys.modules)
+tickets.meet("cpu", Demand(True, 0))
+assert client.llen("hangtag:cpu") == 1 and set(sys.modules) == before, set(sys.modules) - before
+"""
+    redis.client.config_set("maxmemory", int(full_at_first))
+    subprocess.run([sys.executable, "-c", code, redis.url], check=True, timeout=60)

@@ -135,6 +135,8 @@ class GpuStage:
 
         def ended(_: Download) -> None:
             del self.open_downloads[download]
+            if list(self.open_downloads.values()).count(batch.host) == OPEN_DOWNLOADS_PER_HOST - 1:
+                self.leases.has_room.set()
             metrics.STEP_SECONDS.labels("gpu", "download").observe(time.monotonic() - started)
 
         self.open_downloads[download] = batch.host

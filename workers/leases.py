@@ -46,6 +46,7 @@ class Leases:
         self.held: dict[str, Batch] = {}
         self.renewed = 0.0
         self.out_of_time = threading.Event()  # set when a stopping worker can wait no longer
+        self.has_room = threading.Event()  # brings the next tick forward
         self.one_at_a_time = threading.Lock()
         # A rate misses the first count of a series that did not start at zero.
         metrics.REDELIVERIES.labels(stage)

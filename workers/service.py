@@ -145,7 +145,8 @@ class Worker:
                 if self.health.redis_works:
                     log.warning("%s", error)
                 self.health.redis_works, self.health.ticket_due = False, None
-            time.sleep(TICK_SECONDS)
+            self.leases.has_room.wait(TICK_SECONDS)
+            self.leases.has_room.clear()
 
     def _tick(self) -> None:
         busy = self.stage.busy_hosts()

@@ -24,7 +24,7 @@ class Tickets:
         self.undeliverable = threading.Event()
         # Celery imports on first use, and two threads that do so at once can deadlock.
         self._send(stage)
-        self.app.AsyncResult("")  # the rest of them, if Redis has refused the ticket
+        self.app.AsyncResult("none")  # the rest of them, if Redis has refused the ticket
 
     def meet(self, stage: Stage, demand: Demand) -> None:
         wanted = demand.claimable and not demand.tickets

@@ -31,7 +31,7 @@ QUOTES = pa.schema(
     OFFERS.field(name)
     for name in [*QUOTE_FIELDS, *(n for n in OFFERS.names if n.startswith("price")), "flags"]
 )
-ARROW_TYPES = {
+ARROW_TYPES: dict[type, pa.DataType] = {
     inspect.StrType: pa.string(),
     inspect.FloatType: pa.float64(),
     inspect.IntType: pa.int64(),

@@ -19,7 +19,7 @@ def matrices() -> dict[str, np.ndarray]:
 
 
 def as_int8(vector: np.ndarray) -> bytes:
-    return np.rint(vector * 127 / np.abs(vector).max(initial=1e-9)).astype(np.int8).tobytes()
+    return bytes(np.rint(vector * 127 / np.abs(vector).max(initial=1e-9)).astype(np.int8))
 
 
 def look_of(embedding: np.ndarray) -> bytes:

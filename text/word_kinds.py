@@ -27,6 +27,7 @@ _PACK = re.compile(
     rf"|\b(?:pack|set|lot|pacco|confezione) (?:of|de|da|di|van) {_COUNT}\b|\bmultipack\b"
 )
 _UNIT = re.compile(r"(?<=\d)(?:l|ml|cm|mm|in|oz|g)$")  # one shop's 26L is another's 26
+_YEAR = re.compile(r"20[2-3]\d$")  # of the season, which one shop gives and another does not
 _CODE = re.compile(r"\d{4}|\d[a-z]+\d")
 STYLE_LENGTH = 6  # of a maker's code, before the part for its colourway
 COMPOUNDS = ("tshirt", "goretex", "preowned", "secondhand")  # joined even if no title joins them
@@ -65,7 +66,7 @@ def is_code(word: str) -> bool:
 def kind_of(word: str) -> Kind:
     """Of a word in its normal form."""
     if not word.isalpha():
-        return Kind.CODE if is_code(word) else Kind.NUMBER
+        return Kind.CODE if is_code(word) else Kind.FILLER if _YEAR.match(word) else Kind.NUMBER
     if word in COLOR_WORDS:
         return Kind.COLOR
     if word in GENDER_OF or word in WORDS["filler"]:

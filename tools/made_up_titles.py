@@ -25,12 +25,13 @@ STYLES = (
     "{brand} {name} | {shop}",
     "{brand} {name} {code}",
 )
+DIFFERING = "line name name variant variant description noun color".split()
 DESCRIPTIONS = sorted(WORDS["descriptive"])
 COLORS = sorted(set(COLOR_OF.values()))
 
 
 class Model(NamedTuple):
-    line: str  # this and the material are shared by a brand's other products
+    line: str
     name: str
     variant: str
     description: str
@@ -85,13 +86,13 @@ def pairs(count: int, seed: int = 0) -> Iterator[Pair]:
                 change = {"description": fewer} if fewer or ours.variant else {"noun": ""}
                 theirs = ours._replace(**change)
         else:
-            field = dice.choice(
-                ["name", "name", "variant", "variant", "description", "noun", "color"]
-            )
-            if field == "color":
+            fields = dice.sample(DIFFERING, dice.choice([1, 1, 1, 2, 3, 4]))
+            if "color" in fields[:1]:
                 styles = dice.choices([style for style in STYLES if "color" in style], k=2)
-            while getattr(theirs, field) == getattr(ours, field):
-                other = model()
-                theirs = ours._replace(**{field: getattr(other, field), "code": other.code})
+            while getattr(theirs, fields[0]) == getattr(ours, fields[0]):
+                other = model()._asdict()
+                theirs = ours._replace(**{name: other[name] for name in [*fields, "code"]})
+            if dice.random() < 0.15:  # a bundle
+                theirs = ours._replace(noun=f"{ours.noun} + {' '.join(model()[1:6])}")
         known = dice.choice(brands), dice.choice(["Men's", "Women's", "Kids'", "Unisex"])
         yield Pair(known[0], title(ours, styles[0], *known), title(theirs, styles[1], *known), same)

@@ -16,7 +16,7 @@ from hangtag.market.rivals.titles import Titles
 from hangtag.pricing.book import starter_book
 from tools import made_up_titles
 
-MADE_UP = 5000  # about as many as there are real pairs
+MADE_UP = 7000  # more would outweigh the real pairs
 MODELS = Path(__file__).parent.parent / "market/rivals/same.json"
 
 

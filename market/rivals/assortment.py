@@ -58,12 +58,13 @@ class Assortment:
         """`tables` have COLUMNS."""
         self.selected, self.known = selected, known
         self.table = pa.concat_tables(map(with_text_categories, tables)).combine_chunks()
-        self.shops, self.shop_names = numbered(compute.utf8_lower(self.table["shop"]))
+        self.shops = numbered(compute.utf8_lower(self.table["shop"]))[0]
         self.countries = numbered(self.table["country"])[0]
-        self.superclasses, self.superclass_names = numbered(self.table["superclass"])
+        self.superclasses, superclasses = numbered(self.table["superclass"])
         self.subclasses, self.zones = (numbered(self.table[n])[0] for n in ("subclass", "zone"))
         self.attributes = [numbered(self.table[name])[0] for name in ATTRIBUTES]
-        self.is_garment = ~np.isin(self.superclass_names, [None, OTHER])[self.superclasses]
+        garments = np.array([name not in (None, OTHER) for name in superclasses])
+        self.is_garment = garments[self.superclasses]
 
     def __len__(self) -> int:
         return len(self.table)

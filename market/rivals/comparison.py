@@ -179,7 +179,7 @@ class Comparison:
             market.rivals[mine].tolist(),
             np.where(market.rivals[mine] > 0, bases, None).tolist(),  # type: ignore[call-overload]
             numbers(self.prices.amounts[mine] / market.amount[mine], 3),
-            map(slice, *(np.searchsorted(matches.mine, mine, side) for side in ("left", "right"))),  # type: ignore[call-overload]
+            map(slice, *(np.searchsorted(matches.mine, mine, side) for side in ("left", "right"))),
             strict=True,
         )
         return (Compared(*fields, *rest, rivals[ours]) for fields, *rest, ours in of_mine)  # type: ignore[call-arg]

@@ -47,16 +47,15 @@ def agree(values: np.ndarray, left: Rows, right: Rows) -> np.ndarray:
     return same.agree_or_differ(values[left], values[right])[0]
 
 
-def name_hashes(titles: Titles) -> tuple[np.ndarray, np.ndarray]:
-    """Of the brand and the name's words; and whether the title says no more, but for colours."""
+def name_hashes(titles: Titles) -> np.ndarray:
+    """The same for two titles of one brand whose names have the same words."""
     dice, is_naming = np.random.default_rng(0), np.isin(titles.kinds, same.NAMING)
     of_words, of_brands = (
         dice.integers(2**56, size=len(one), dtype=np.uint64)
         for one in (is_naming, titles.brand_keys)
     )
     hashes = titles.names.astype(np.uint64) @ (of_words * is_naming) + of_brands[titles.brands]
-    is_plain = (titles.words - titles.names) @ is_naming.astype(np.float32) == 0
-    return hashes, is_plain
+    return np.asarray(hashes)
 
 
 class Matcher:
@@ -67,8 +66,9 @@ class Matcher:
         self.ids = numbered(products.table["id"])[0]
         # A non-garment is a zone of its own.
         self.worn_on = (products.zones + 1) * (products.superclasses > 0)
-        self.names, self.is_plain = name_hashes(self.titles)
-        self.names_at_shops = (self.names + products.shops.astype(np.uint64))[self.is_plain]
+        self.names, self.is_plain = name_hashes(self.titles), self.titles.is_plain
+        self.gendered = self.names + (products.genders.astype(np.uint64) << 32)
+        self.names_at_shops = (self.gendered + products.shops.astype(np.uint64))[self.is_plain]
 
     def _other_brands(self, left: Rows, right: Rows) -> np.ndarray:
         """A line such as Nike SB may be filed under its house."""
@@ -90,8 +90,11 @@ class Matcher:
         )
 
     def _are_told_apart(self, left: Rows, right: Rows) -> np.ndarray:
-        """A shop that lists both "Atom Hoodie" and "Atom Pullover Hoodie" sells two products."""
-        names, shops = self.names, self.products.shops.astype(np.uint64)
+        """A shop that lists both "Atom Hoodie" and "Atom Pullover Hoodie" sells two products.
+
+        So does one that lists "Atom Hoodie" and "Atom Hoodie - Women's".
+        """
+        names, shops = self.gendered, self.products.shops.astype(np.uint64)
         either = [
             np.isin(names[one] + shops[other], self.names_at_shops)
             for one, other in ((left, right), (right, left))

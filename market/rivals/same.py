@@ -98,6 +98,8 @@ def features(titles: Titles, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     columns += agree_or_differ(titles.first_colors[left], titles.first_colors[right])
     ours, theirs = titles.genders[left], titles.genders[right]
     columns += [*agree_or_differ(ours, theirs), (ours & CHILDREN > 0) != (theirs & CHILDREN > 0)]
+    # In a plain title every word counts. In one that is stuffed with keywords, few do.
+    columns += either_way(titles.is_plain[left], titles.is_plain[right])
     return np.stack(columns, axis=1, dtype=np.float32)
 
 

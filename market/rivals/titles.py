@@ -129,6 +129,11 @@ class Titles:
         return found
 
     @cached_property
+    def is_plain(self) -> np.ndarray:
+        """For each title: after its name come only colours, codes and who it is for."""
+        return np.asarray((self.words - self.names) @ np.float32(self.kinds <= Kind.NOUN) == 0)
+
+    @cached_property
     def is_model_name(self) -> np.ndarray:
         """For each word. One that many brands use describes a garment, and names none."""
         branded = np.flatnonzero(self.brands)

@@ -21,7 +21,7 @@ BUSY_SECONDS = 5  # another run's write takes milliseconds
 RENEWED_AT_ONCE = 256  # so that a hit does not cost a transaction
 TOO_SMALL = (
     "the vision cache of %s MB is too small for this job, so the next crawl will analyse its "
-    "photos again; raise HANGTAG_VISION_CACHE_MB to 2,000 for each million photos"
+    "photos again; raise HANGTAG_VISION_CACHE_MB to %s for each million photos"
 )
 
 
@@ -77,7 +77,7 @@ class SqliteStore:
                 database.execute("delete from entries where age <= ?", [cut])
             if cut >= self.oldest_used and not self.overflowed:
                 self.overflowed = True
-                log.warning(TOO_SMALL, f"{self.limit / 1e6:,g}")
+                log.warning(TOO_SMALL, f"{self.limit / 1e6:,g}", "2,000")
 
     def get(self, keys: Sequence[str]) -> list[bytes | None]:
         found: dict[str, bytes] = {}

@@ -84,9 +84,10 @@ def test_what_is_the_same_product_and_what_is_no_rival(tmp_path, mine, theirs, v
     assert all(rival.same == (rival.score >= 0.5) for rival in row.rivals)
 
 
-def test_a_shop_that_lists_both_names_sells_two_products(tmp_path):
-    mine = [arc("Kyanite Hoodie"), arc("Kyanite Pullover Hoodie")]
-    rows = compared(tmp_path, mine, [arc("Kyanite Hoodie")])
+@pytest.mark.parametrize("other", ["Kyanite Pullover Hoodie - Kids'", "Kyanite Hoodie"])
+def test_a_shop_that_lists_both_names_sells_two_products(tmp_path, other):
+    kids = arc("Kyanite Hoodie - Kids'")
+    rows = compared(tmp_path, [kids, arc(other)], [kids])
     assert [row.rivals[0].same for row in rows] == [True, False]
 
 

@@ -134,11 +134,12 @@ def test_a_cache_says_when_one_crawl_does_not_fit(tmp_path, caplog, photos, warn
         assert caplog.text.count("too small for this job") == warnings
 
 
-def test_redis_keeps_within_a_quarter_of_its_memory(redis):
+def test_redis_keeps_within_a_quarter_of_its_memory_and_says_so(redis, caplog):
     redis.client.config_set("maxmemory", 4_000_000)
     fill(RedisStore(Ledger(redis.url), 10**9))
     used = [redis.client.memory_usage(key, samples=0) for key in redis.client.scan_iter()]
     assert 400_000 < sum(used) <= 1_000_000
+    assert caplog.text.count("the vision cache of 1 MB is too small") == 1
 
 
 def test_the_fleet_shares_it(fleet, shop):

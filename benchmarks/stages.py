@@ -108,7 +108,7 @@ def main(photos: str, count: int) -> None:
                 result = timed("colours and entropy", measured)(result, Options())
                 product = shop.products[number]
                 title = timed("title and price", title_category)(product, engines.classes.taxonomy)
-                timed("title and price", build.record)(DetectedProduct(product, title, result))
+                timed("title and price", build.kept)(DetectedProduct(product, title, result))
         for name, seconds in spent.items():
             print(f"{name:22} {seconds * 1000 / count:6.2f} CPU ms a product")
         total = spent.total()

@@ -130,6 +130,7 @@ class Matcher:
         # With no model's name in common, one brand has to describe them in the very same words.
         described = one_brand & (self.names[left] == self.names[right])
         asked = asked[described[asked] | same.names_a_model(titles, left[asked], right[asked])]
+        asked = asked[~same.name_other_models(titles, left[asked], right[asked])]
         asked = asked[~self._are_told_apart(left[asked], right[asked])]
         found[asked] = same.probabilities(titles, left[asked], right[asked])
         by_code = agree(codes.mpns, left, right)

@@ -108,6 +108,15 @@ def names_a_model(titles: Titles, left: np.ndarray, right: np.ndarray) -> np.nda
     return row_dots(scaled(titles.words[left], titles.is_model_name), titles.words[right]) > 0
 
 
+def name_other_models(titles: Titles, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """Between two plain titles, one more number, initial or name makes another model."""
+    marks = scaled(titles.names, titles.kinds <= Kind.NAME)
+    counts, shared = marks.sum(axis=1), row_dots(marks[left], marks[right])
+    differ = counts[left] + counts[right] > 2 * shared
+    one_code = row_dots(titles.codes[1][left], titles.codes[1][right]) > 0
+    return np.asarray(titles.is_plain[left] & titles.is_plain[right] & differ & ~one_code)
+
+
 def probabilities(titles: Titles, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     found = np.zeros(len(left), np.float32)
     for start in range(0, len(left), PAIRS_AT_ONCE):

@@ -49,6 +49,7 @@ BETA = arc("Beta AR Jacket - Men's")
         (BETA, arc("Beta Jacket - Men's"), "alike"),
         (BETA, arc("Alpha AR Jacket - Men's"), "alike"),
         (BETA, {"title": "Beta AR Jacket - Men's", "brand": "Fellwalk"}, "alike"),
+        (arc("Step On X EST Bindings"), arc("Step On Cartel X EST Bindings"), "alike"),
         (arc("Mantis 26L Backpack"), arc("Mantis 16L Backpack"), "alike"),
         (arc("Atom Hoodie - Red"), arc("Atom Hoodie - Black"), "alike"),
         ({"title": "Slim cotton shirt"}, {"title": "Slim cotton shirt"}, "alike"),

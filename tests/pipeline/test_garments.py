@@ -69,7 +69,7 @@ def test_attributes_and_embeddings_come_only_when_asked_for(tmp_path):
     ("name", "title", "settings", "found", "flags", "classified"),
     [
         ("jeans", "Slim jeans", {}, "jeans", [], False),
-        ("jeans", "Slim jeans", {"shortcut": "off"}, "jeans", [], True),
+        ("jeans", "Slim jeans", {"shortcut": None}, "jeans", [], True),
         ("jeans", "Slim jeans", {"attributes": True}, "jeans", [], True),
         ("t-shirt", "T-shirt", {}, "t-shirt", [], True),
         ("t-shirt", "T-shirt", {"shortcut": "broad"}, "t-shirt", [], False),
@@ -88,6 +88,7 @@ def test_a_title_stands_in_for_the_classifier_unless_the_photo_contradicts_it(
         engines, classifier=lambda *given: calls.append(1) or engines.classifier(*given)
     )
     monkeypatch.setattr(local_photos, "load_engines", lambda _: watched)
-    (record,) = hangtag.run({"image_url": str(IMAGES / f"{name}.jpg"), "title": title}, **settings)
+    product = {"image_url": str(IMAGES / f"{name}.jpg"), "title": title}
+    (record,) = hangtag.run(product, **{"shortcut": "exact"} | settings)
     first = record.garments[0].subclass if record.garments else None
     assert (first, record.flags, bool(calls)) == (found, flags, classified)

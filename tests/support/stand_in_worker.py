@@ -43,7 +43,7 @@ def classifier(pictures, outfits):
     return [[Prediction(MIDDLE, np.eye(len(STANDARD.classes))[0])]] * len(pictures)
 
 
-def record(builder, detected, real=RecordBuilder.record):
+def record(builder, detected, real=RecordBuilder.kept):
     if detected.product.title == CRASHING_TITLE and not isinstance(detected.outcome, Exception):
         os.kill(os.getpid(), signal.SIGKILL)
     return real(builder, detected)
@@ -67,7 +67,7 @@ def skew_the_clock(seconds, real=time.time):
 
 if __name__ == "__main__":
     gpu.load_engines = lambda settings: Engines(segmenter, classifier, Models(), Classes(STANDARD))
-    RecordBuilder.record, TextRecordBuilder.__call__ = record, text_record
+    RecordBuilder.kept, TextRecordBuilder.__call__ = record, text_record
     if os.environ.get("PRETEND_GPU"):
         nvidia.gpus, nvidia.use_of = lambda: [0], lambda gpu: nvidia.GpuUse(0.5, 1, 2)
     if seconds := os.environ.get("HANGTAG_CLOCK_SECONDS"):

@@ -10,7 +10,7 @@ from hangtag import queries
 from hangtag.engines.loading import load_engines
 from hangtag.market.rivals.look_alikes import LookAlike, look_alikes
 from hangtag.market.selection import Selected
-from hangtag.pipeline.embedding import palette_of
+from hangtag.pipeline.embedding import color_features
 from hangtag.pipeline.garments import Appearance, VisionOptions, find_garments
 from hangtag.pipeline.photos import Downloader, picture_of
 from hangtag.shared.credentials import without_credentials
@@ -31,10 +31,10 @@ def embedding_of(photo: str, settings: Settings) -> tuple[np.ndarray, str]:
         (seen,) = find_garments(engines, [picture], [VisionOptions(measure=True)])
     if isinstance(seen, ProductError) or not seen.garments:
         raise HangtagError(f"{name}: {getattr(seen, 'message', 'it shows no garment')}")
-    look, appearance = seen.garments[0].look, seen.garments[0].appearance
-    if not (look and isinstance(appearance, Appearance)):
+    compact, appearance = seen.garments[0].compact, seen.garments[0].appearance
+    if not (compact and isinstance(appearance, Appearance)):
         raise HangtagError("these models give no embeddings; use ones with SigLIP's classifier")
-    vector = np.frombuffer(look + palette_of(appearance.colors), np.int8)
+    vector = np.frombuffer(compact + color_features(appearance.colors), np.int8)
     return vector, model_name(engines.models.classifier_version)
 
 

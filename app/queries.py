@@ -120,12 +120,12 @@ def comparison(
     brands: Location | None = None,
 ) -> Comparison:
     from hangtag.books import load_book
-    from hangtag.market.rivals.comparison import Comparison, Question
+    from hangtag.market.rivals.comparison import Comparison, Query
     from hangtag.pricing.book import STARTER_NAME
     from hangtag.pricing.rates import read_rates
 
     check_top(top)
-    question = Question(
+    query = Query(
         shop=shop,
         against=names(against),
         day=day("date", date),
@@ -136,4 +136,4 @@ def comparison(
     )
     known = load_book(STARTER_NAME, Settings.load(brands=brands).brands).brands
     assert known
-    return Comparison(holding_results(location), question, known)
+    return Comparison(holding_results(location), query, known)

@@ -22,12 +22,12 @@ def as_int8(vector: np.ndarray) -> bytes:
     return bytes(np.rint(vector * 127 / np.abs(vector).max(initial=1e-9)).astype(np.int8))
 
 
-def look_of(embedding: np.ndarray) -> bytes:
+def projected(embedding: np.ndarray) -> bytes:
     """Without the directions in which two photos of one product differ."""
     return as_int8((embedding - matrices()["mean"]) @ matrices()["projection"])
 
 
-def palette_of(colors: Sequence[Color]) -> bytes:
+def color_features(colors: Sequence[Color]) -> bytes:
     """Fourier features: the dot product of two is how near their colours are in CIELAB."""
     rgb = np.array([[list(bytes.fromhex(color.hex[1:])) for color in colors]], np.float32) / 255
     angles = cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab)[0] @ matrices()["frequencies"]

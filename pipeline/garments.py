@@ -15,7 +15,7 @@ from hangtag.engines.loading import Engines
 from hangtag.pipeline.appearance.colors import colors
 from hangtag.pipeline.appearance.complexity import complexity
 from hangtag.pipeline.appearance.crops import GarmentCrop
-from hangtag.pipeline.embedding import look_of
+from hangtag.pipeline.embedding import projected
 from hangtag.pipeline.shortcut import predict_from_masks
 from hangtag.shared.errors import ProductError
 from hangtag.shared.images import Picture
@@ -43,7 +43,7 @@ class Detection:
     appearance: GarmentCrop | Appearance  # the record stage turns the one into the other
     attributes: dict[str, tuple[str, float]] | None = None
     embedding: np.ndarray | None = None  # float16
-    look: bytes | None = None  # the compact form of the embedding, which is always kept
+    compact: bytes | None = None  # the compact form of the embedding, which is always kept
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def detection_of(picture: Picture, garment: Prediction, asked: VisionOptions) ->
         embedding=embedding.astype(np.float16)
         if options.embeddings and embedding is not None
         else None,
-        look=None if embedding is None else look_of(embedding),
+        compact=None if embedding is None else projected(embedding),
     )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hangtag.engines.classification.classes import Classes
-from hangtag.pipeline.embedding import palette_of
+from hangtag.pipeline.embedding import color_features
 from hangtag.pipeline.garments import Appearance, Detection, VisionOutcome
 from hangtag.pipeline.titles import reconcile
 from hangtag.pipeline.vision_cache import store_results
@@ -116,8 +116,10 @@ class RecordBuilder:
             garments = [describe(one, self.classes, self.options) for one in detections]
             price = garment_price(self.pricer, product, title, garments)
             flags += price_flags(product, price)
-            look, colors = detections[0].look, garments[0].colors
-            extras = Extras(outcome.preview, look + palette_of(colors) if look and colors else None)
+            compact, colors = detections[0].compact, garments[0].colors
+            extras = Extras(
+                outcome.preview, compact + color_features(colors) if compact and colors else None
+            )
             return record(status="ok", garments=garments, price=price, flags=flags), extras
         except Exception as error:
             return self.kept(detected._replace(outcome=ProductError.unexpected(error)))

@@ -24,7 +24,7 @@ class PackedDetection(Struct, frozen=True, omit_defaults=True):
     attributes: dict[str, tuple[str, float]] | None = None
     embedding: bytes | None = None
     hints: dict[str, float] = {}
-    look: bytes | None = None
+    compact: bytes | None = None
 
     @classmethod
     def of(cls, one: Detection) -> PackedDetection:
@@ -34,14 +34,14 @@ class PackedDetection(Struct, frozen=True, omit_defaults=True):
         )
         embedding = None if one.embedding is None else one.embedding.tobytes()
         shared = one.box, one.mask, crop, one.attributes
-        return cls(one.probabilities.tobytes(), *shared, embedding, hints, one.look)
+        return cls(one.probabilities.tobytes(), *shared, embedding, hints, one.compact)
 
     def unpacked(self) -> Detection:
         crop = unpack_crop(self.crop, self.hints) if isinstance(self.crop, bytes) else self.crop
         embedding = np.frombuffer(self.embedding, np.float16) if self.embedding else None
         probabilities = np.frombuffer(self.probabilities, np.float16)
         shared = self.box, self.mask, crop, self.attributes
-        return Detection(probabilities, *shared, embedding, self.look)
+        return Detection(probabilities, *shared, embedding, self.compact)
 
 
 def pack_crop(crop: GarmentCrop) -> bytes:

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 # int8 numbers: first how it looks, then its colours. Each part is compared by its cosine.
-LOOK_SIZE, COLOR_SIZE = 128, 64
-SIZE = LOOK_SIZE + COLOR_SIZE
+VISUAL_SIZE, COLOR_SIZE = 128, 64
+SIZE = VISUAL_SIZE + COLOR_SIZE
 PROJECTION = 1  # raise it when pipeline/embedding.py or its matrix gives other numbers
 FORMAT = 1
 

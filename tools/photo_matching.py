@@ -20,7 +20,7 @@ from hangtag.market.rivals.photos import comparable
 from hangtag.pipeline import embedding
 from hangtag.pipeline.appearance.crops import GarmentCrop
 from hangtag.pipeline.garments import Appearance
-from hangtag.shared.embeddings import COLOR_SIZE, LOOK_SIZE
+from hangtag.shared.embeddings import COLOR_SIZE, VISUAL_SIZE
 from hangtag.shared.images import decode
 from hangtag.shared.records import Color, Options
 from hangtag.shared.settings import Settings
@@ -34,23 +34,25 @@ NEAR_COLORS = 10, 4, 4  # in CIELAB; lightness changes the most from photo to ph
 MATRICES = Path(__file__).parent.parent / "pipeline/embedding.npz"
 
 
-class Seen(NamedTuple):
+class Features(NamedTuple):
     embedding: np.ndarray
     colors: list[Color]
 
 
 class Photo(NamedTuple):
     product: str
-    seen: Seen
-    cut_out: Seen | None  # a worn garment alone on white, standing in for its packshot
+    features: Features
+    cut_out: Features | None  # a worn garment alone on white, standing in for its packshot
 
 
-def see(engines: Engines, pixels: np.ndarray) -> tuple[Seen, Region] | tuple[None, None]:
+def features_of(
+    engines: Engines, pixels: np.ndarray
+) -> tuple[Features, Region] | tuple[None, None]:
     (found,) = engines.classifier([pixels], engines.segmenter([pixels]))
     if not found or (first := found[0]).embedding is None:
         return None, None
     crop = GarmentCrop.of(pixels, first.region, first.color_hints)
-    return Seen(first.embedding, Appearance.of(crop, Options()).colors), first.region
+    return Features(first.embedding, Appearance.of(crop, Options()).colors), first.region
 
 
 def cut_out(pixels: np.ndarray, region: Region) -> np.ndarray:
@@ -68,29 +70,31 @@ def photos_in(data: Path) -> list[Photo]:
             rows = [row for row in csv.DictReader(file) if row["split"] == "train"]
         for row in random.Random(0).sample(rows, most) if len(rows) > most else rows:
             with open(folder / row["image"], "rb") as image:
-                seen, region = see(engines, pixels := decode(image).pixels)
-            if seen and region:
+                features, region = features_of(engines, pixels := decode(image).pixels)
+            if features and region:
                 worn = region.worn and region.area > 0.02
                 product = f"{row['group']} {row['color']}" if name == "studio" else row["image"]
-                alone = see(engines, cut_out(pixels, region))[0] if worn else None
-                photos.append(Photo(product, seen, alone))
+                alone = features_of(engines, cut_out(pixels, region))[0] if worn else None
+                photos.append(Photo(product, features, alone))
     return photos
 
 
-def projection(photos: list[Photo], views: list[list[Seen]]) -> dict[str, np.ndarray]:
+def projection(photos: list[Photo], views: list[list[Features]]) -> dict[str, np.ndarray]:
     """Whitens how photos of one product differ, then keeps where all photos differ most."""
 
-    def spread(pairs: list[tuple[Seen, Seen]]) -> np.ndarray:
+    def spread(pairs: list[tuple[Features, Features]]) -> np.ndarray:
         gaps = np.array([one.embedding - other.embedding for one, other in pairs], float)
         return np.asarray(gaps.T @ gaps / np.square(gaps).sum() * gaps.shape[1])
 
-    within = spread([(photo.seen, photo.cut_out) for photo in photos if photo.cut_out])
+    within = spread([(photo.features, photo.cut_out) for photo in photos if photo.cut_out])
     within += spread([pair for several in views for pair in combinations(several, 2)])
     values, vectors = np.linalg.eigh(within)
     whitening = vectors / np.sqrt(values + SHRINKAGE)
-    mean = (everything := np.array([photo.seen.embedding for photo in photos], float)).mean(axis=0)
+    mean = (everything := np.array([photo.features.embedding for photo in photos], float)).mean(
+        axis=0
+    )
     directions = np.linalg.svd((everything - mean) @ whitening, full_matrices=False)[2]
-    return {"mean": mean, "projection": whitening @ directions[:LOOK_SIZE].T}
+    return {"mean": mean, "projection": whitening @ directions[:VISUAL_SIZE].T}
 
 
 def frequencies() -> np.ndarray:
@@ -98,11 +102,13 @@ def frequencies() -> np.ndarray:
     return np.asarray(normal / NEAR_COLORS).T
 
 
-def fit_probability(views: list[list[Seen]]) -> None:
+def fit_probability(views: list[list[Features]]) -> None:
     """On each product's first photo against every product's last, of which the ten nearest."""
 
-    def vectors(seen: list[Seen]) -> np.ndarray:
-        packed = (embedding.look_of(s.embedding) + embedding.palette_of(s.colors) for s in seen)
+    def vectors(features: list[Features]) -> np.ndarray:
+        packed = (
+            embedding.projected(s.embedding) + embedding.color_features(s.colors) for s in features
+        )
         return comparable(np.array([np.frombuffer(one, np.int8) for one in packed]))
 
     likeness = vectors([one[0] for one in views]) @ vectors([one[-1] for one in views]).T
@@ -115,12 +121,12 @@ def fit_probability(views: list[list[Seen]]) -> None:
 
 @click.command()
 @click.argument("data", type=Path)
-@click.option("--keep", type=Path, default="seen.pickle", help="For what the models saw.")
+@click.option("--keep", type=Path, default="features.pickle", help="Caches the embeddings.")
 def main(data: Path, keep: Path) -> None:
     photos = pickle.loads(cached_bytes(keep, lambda: pickle.dumps(photos_in(data))))
     by_product = defaultdict(list)
     for photo in photos:
-        by_product[photo.product].append(photo.seen)
+        by_product[photo.product].append(photo.features)
     views = [several for several in by_product.values() if len(several) > 1]
     matrices = projection(photos, views) | {"frequencies": frequencies()}
     np.savez(MATRICES, **{name: one.astype(np.float16) for name, one in matrices.items()})

@@ -19,7 +19,7 @@ APPLIED = 0.7  # of a difference, as look-alikes share what their titles leave u
 WILD = 1.2  # in logs; a price that is further off has no say in the second fit
 
 
-def worth_of(
+def title_effects(
     products: Assortment, theirs: Rows, prices: np.ndarray, currencies: Rows
 ) -> np.ndarray:
     """In logs, for every product. Only the difference between two means anything."""

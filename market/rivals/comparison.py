@@ -12,7 +12,7 @@ from pyarrow import compute
 
 from hangtag.market.catalogue import Catalogue
 from hangtag.market.crawls import crawls_of
-from hangtag.market.rivals.adjustments import worth_of
+from hangtag.market.rivals.adjustments import title_effects
 from hangtag.market.rivals.assortment import COLUMNS, Assortment
 from hangtag.market.rivals.candidates import Rows
 from hangtag.market.rivals.index import MarketPrices, Prices, market_prices, weights_of
@@ -65,7 +65,7 @@ class Compared(Listed, frozen=True):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question:
+class Query:
     shop: str
     against: Sequence[str] = ()
     day: date | None = None
@@ -86,34 +86,36 @@ def listed(products: Assortment, prices: np.ndarray, rows: Rows) -> Iterator[tup
 
 
 class Comparison:
-    def __init__(self, catalogue: Catalogue, question: Question, brands: Brands) -> None:
-        self.question, shop = question, question.shop
-        shops = [shop, *question.against] if question.against else []
+    def __init__(self, catalogue: Catalogue, query: Query, brands: Brands) -> None:
+        self.query, shop = query, query.shop
+        shops = [shop, *query.against] if query.against else []
         own = {market[0].market_key for market in crawls_of(catalogue, [shop])}
         if any(market[0].market_key in own for market in crawls_of(catalogue, shops[1:]) if shops):
             raise HangtagError(f"{shop} cannot be its own rival")
-        question.filters.check(catalogue)
-        choice = Selection(per="product", current=True, until=question.day, shop=shops)
+        query.filters.check(catalogue)
+        choice = Selection(per="product", current=True, until=query.day, shop=shops)
         selected = Selected(catalogue, choice)
         if not (tables := list(selected.tables([*COLUMNS, "market_key"]))):
-            raise HangtagError(f"nothing had been crawled by {question.day}")
+            raise HangtagError(f"nothing had been crawled by {query.day}")
         self.products = products = Assortment(selected, tables, brands)
         is_mine = np.isin(products.table["market_key"].to_numpy(), list(own))
         self.mine, self.theirs = self.chosen(np.flatnonzero(is_mine)), np.flatnonzero(~is_mine)
-        when = f" by {question.day}" if question.day else ""
+        when = f" by {query.day}" if query.day else ""
         if not len(self.mine):
             raise HangtagError(f"{shop} has no such products{when}")
         if not len(self.theirs):
             raise HangtagError(f"no other shop than {shop} has been crawled{when}")
-        self.day = question.day or compute.max(products.table["day"]).as_py()
-        self.prices = Prices(products, question.list_prices, str(self.day), question.rates)
+        self.day = query.day or compute.max(products.table["day"]).as_py()
+        self.prices = Prices(products, query.list_prices, str(self.day), query.rates)
         self.matcher = Matcher(products)
-        self.worth = worth_of(products, self.theirs, self.prices.amounts, self.prices.currencies)
+        self.effects = title_effects(
+            products, self.theirs, self.prices.amounts, self.prices.currencies
+        )
         self._say_what_is_lacking()
 
     def chosen(self, rows: Rows) -> Rows:
-        """Those that the question's filters let through."""
-        filters = self.question.filters
+        """Those that the query's filters let through."""
+        filters = self.query.filters
         table = self.products.table.select(filters.columns).take(rows).append_column("row", [rows])
         return np.asarray(filters.apply(table)["row"])
 
@@ -132,8 +134,8 @@ class Comparison:
     def matched(self, theirs: Rows) -> Iterator[tuple[Rows, Matches, np.ndarray, np.ndarray]]:
         """Some of the products at a time, with their matches, and what each implies and weighs."""
         for mine in blocks(self.mine, MINE_AT_ONCE):
-            matches = self.matcher(mine, theirs, self.question.top)
-            gaps = (self.worth[matches.mine] - self.worth[matches.theirs]) * ~matches.same
+            matches = self.matcher(mine, theirs, self.query.top)
+            gaps = (self.effects[matches.mine] - self.effects[matches.theirs]) * ~matches.same
             prices = self.prices.converted(matches.theirs, matches.mine) * np.exp(gaps, dtype=float)
             yield mine, matches, prices, weights_of(self.products, matches, prices)
 
@@ -149,7 +151,7 @@ class Comparison:
     def __iter__(self) -> Iterator[Compared]:
         for mine, matches, prices, weights in self.matched(self.theirs):
             market = market_prices(len(self.products), matches, prices, weights)
-            shown = np.flatnonzero(matches.ranks < self.question.top)
+            shown = np.flatnonzero(matches.ranks < self.query.top)
             owners = matches.mine[shown]
             for rows in blocks(mine, ROWS_AT_ONCE):
                 ours = shown[slice(*np.searchsorted(owners, [rows[0], rows[-1] + 1]))]

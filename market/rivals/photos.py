@@ -10,10 +10,10 @@ from pyarrow import compute
 from scipy import sparse
 
 from hangtag.market.catalogue import Catalogue
-from hangtag.shared.embeddings import LOOK_SIZE, SIZE
+from hangtag.shared.embeddings import SIZE, VISUAL_SIZE
 
 COLOR_SHARE = 0.2  # of a likeness; the best for telling colourways apart, on training photos
-STYLE_SEEN_IN = 20  # products; a shop with so many has half of its photos' style taken out
+OFFSET_HALVED_AT = 20  # products; with few, a shop's mean embedding is mostly their own
 ROWS_AT_ONCE = 32_768  # 25 MB as floats
 QUERIES_AT_ONCE, GROUP = 256, 32  # a block of scores is 34 MB, and is searched by groups' maxima
 
@@ -22,10 +22,10 @@ def unit(rows: np.ndarray) -> np.ndarray:
     return np.asarray(rows / np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(1e-9)[:, None])
 
 
-def comparable(vectors: np.ndarray, styles: np.ndarray | float = 0) -> np.ndarray:
+def comparable(vectors: np.ndarray, offsets: np.ndarray | float = 0) -> np.ndarray:
     """Rows whose dot product is the likeness of their photos."""
-    look, colors = map(unit, np.hsplit(vectors.astype(np.float32), [LOOK_SIZE]))
-    return np.hstack([unit(look - styles) * (1 - COLOR_SHARE) ** 0.5, colors * COLOR_SHARE**0.5])
+    visual, colors = map(unit, np.hsplit(vectors.astype(np.float32), [VISUAL_SIZE]))
+    return np.hstack([unit(visual - offsets) * (1 - COLOR_SHARE) ** 0.5, colors * COLOR_SHARE**0.5])
 
 
 def blocks(rows: np.ndarray, size: int = ROWS_AT_ONCE) -> Iterator[np.ndarray]:
@@ -69,28 +69,30 @@ class Photos:
             self.models[rows] = numbers[models.indices.to_numpy()]
             content = b"".join(table["vector"].to_pylist())
             self.vectors[rows] = np.frombuffer(content, np.int8).reshape(-1, SIZE)
-        self.studios = shops * (len(self.numbers) + 1) + self.models
-        self.styles = self._styles(kinds * (len(self.numbers) + 1) + self.models)
+        self.sources = shops * (len(self.numbers) + 1) + self.models
+        self.offsets = self._offsets(kinds * (len(self.numbers) + 1) + self.models)
 
-    def _styles(self, kinds: np.ndarray) -> np.ndarray:
+    def _offsets(self, kinds: np.ndarray) -> np.ndarray:
         """How each shop's photos differ from all shops' of the same garments: models, backdrops."""
-        shape = self.studios.max(initial=0) + 1, kinds.max(initial=0) + 1
-        of_studios, of_kinds = (np.zeros((size, LOOK_SIZE), np.float32) for size in shape)
+        shape = self.sources.max(initial=0) + 1, kinds.max(initial=0) + 1
+        of_sources, of_kinds = (np.zeros((size, VISUAL_SIZE), np.float32) for size in shape)
         counts = np.zeros(shape, np.float32)
         for rows in blocks(np.flatnonzero(self.models)):
-            looks, ones = (
-                unit(self.vectors[rows, :LOOK_SIZE].astype(np.float32)),
+            visual, ones = (
+                unit(self.vectors[rows, :VISUAL_SIZE].astype(np.float32)),
                 np.ones(len(rows)),
             )
-            for sums, groups in ((of_studios, self.studios[rows]), (of_kinds, kinds[rows])):
+            for sums, groups in ((of_sources, self.sources[rows]), (of_kinds, kinds[rows])):
                 members = (groups, np.arange(len(rows)))
-                sums += sparse.csr_array((ones, members), (len(sums), len(rows))) @ looks
-            np.add.at(counts, (self.studios[rows], kinds[rows]), 1)
+                sums += sparse.csr_array((ones, members), (len(sums), len(rows))) @ visual
+            np.add.at(counts, (self.sources[rows], kinds[rows]), 1)
         expected = counts @ (of_kinds / counts.sum(axis=0).clip(1)[:, None])
-        return np.asarray((of_studios - expected) / (counts.sum(axis=1)[:, None] + STYLE_SEEN_IN))
+        return np.asarray(
+            (of_sources - expected) / (counts.sum(axis=1)[:, None] + OFFSET_HALVED_AT)
+        )
 
     def of(self, rows: np.ndarray) -> np.ndarray:
-        return comparable(self.vectors[rows], self.styles[self.studios[rows]])
+        return comparable(self.vectors[rows], self.offsets[self.sources[rows]])
 
     def likeness(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """NaN for a pair that cannot be compared."""

@@ -20,9 +20,10 @@ def stored(engines, tmp_path_factory):
         rows = [
             row | {"image_url": str(EXAMPLES / row["image_url"])} for row in csv.DictReader(file)
         ]
-    odd = {"id": "odd", "title": f"Evening gown {HOSTILE}", "brand": HOSTILE, "price": "300"}
-    odd["image_url"] = rows[3]["image_url"]  # a hoodie; the T-shirt could pass for a dress
-    rows += [rows[0] | odd, rows[0] | {"id": "cheap", "price": "2"}, {"image_url": "gone.jpg"}]
+    odd = {"id": "odd", "title": f"Evening gown {HOSTILE}", "brand": HOSTILE, "price": "900"}
+    # A verdict needs a shop that the starter book saw, in that country and at about that time.
+    known = rows[3] | {"shop": "Nike", "date": "2026-09-01"}
+    rows += [known | odd, known | {"id": "cheap", "price": "9"}, {"image_url": "gone.jpg"}]
     feed = "\n".join(map(json.dumps, rows))
     hangtag("run", "-", "--out", folder / "results", "--previews", 9, input=feed)
     return folder / "results"
@@ -53,11 +54,11 @@ def test_the_page_shows_filters_and_sorts(page):
     counts = [page.locator(part).count() for part in ("article", "article image", "path.sold")]
     assert counts == [11, 9, 8]
     assert "not_found" in page.inner_text("#failures")
-    assert page.inner_text("#below").startswith("Cotton T-shirt")
+    assert page.inner_text("#below").startswith("Fleece pullover hoodie")
     page.select_option("#order", "Most overpriced")
     assert titles()[0].startswith("Evening gown")
     page.select_option("#superclass", "bottom")
-    assert "Acne Studios jeans" in page.inner_text("article .reason")
+    assert "acne studios jeans" in page.inner_text("article .reason").lower()
     assert titles() == ["Straight-leg jeans"]
     page.fill("#search", "hoodie")
     assert titles() == []
@@ -72,7 +73,7 @@ def test_the_page_shows_filters_and_sorts(page):
     ("flags", "ids"),
     [
         (["--status", "no_garment"], ["1008"]),
-        (["--brand", "h & m", "--brand", "GUCCI"], ["1001", "1007", "cheap"]),
+        (["--brand", "h & m", "--brand", "GUCCI"], ["1001", "1007"]),
         (["--category", "Lower"], ["1005", "1007"]),
         (["--category", "jeans", "--status", "ok"], ["1005"]),
     ],

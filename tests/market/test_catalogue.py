@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import hangtag
 from hangtag.market import catalogue as catalogues
 from hangtag.market import segments
+from hangtag.market.files import TABLES
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.storage.blobs import Folder
 from hangtag.shared.storage.results import decode_record
@@ -87,6 +88,7 @@ def test_it_agrees_with_a_scan_of_the_parts(steps, dice):
 KILLED = """
 import itertools, os, pathlib, sys, hangtag
 from hangtag.market import segments
+from hangtag.market.files import TABLES
 segments.SEGMENT_BYTES, count, rename = 1, itertools.count(), pathlib.Path.replace
 pathlib.Path.replace = lambda *two: os._exit(9) if next(count) == int(sys.argv[2]) else rename(*two)
 list(hangtag.changes(sys.argv[1]))
@@ -104,17 +106,17 @@ def test_an_update_that_is_killed_or_raced_changes_no_answer(tmp_path):
     shutil.rmtree(tmp_path / "_catalogue")
     racing = [subprocess.Popen([HANGTAG, "changes", tmp_path], stdout=-1) for _ in range(4)]
     assert [len(process.communicate()[0].splitlines()) for process in racing] == [3] * 4
-    assert len(files_in(tmp_path)) == 2
+    assert len(files_in(tmp_path)) == len(TABLES)
 
 
 def test_small_segments_are_merged_and_the_old_ones_go_later(tmp_path, monkeypatch):
     for number in range(segments.MERGED_FROM + 1):
         store(tmp_path, record(str(number)))
         catalogue = catalogues.Catalogue.open(str(tmp_path))
-    assert len(catalogue.segments) == 1 and len(files_in(tmp_path)) > 2
+    assert len(catalogue.segments) == 1 and len(files_in(tmp_path)) > len(TABLES)
     monkeypatch.setattr(catalogues, "GRACE_SECONDS", -5)
     assert len(list(hangtag.results(tmp_path))) == segments.MERGED_FROM + 1
-    assert len(files_in(tmp_path)) == 2
+    assert len(files_in(tmp_path)) == len(TABLES)
 
 
 def test_records_that_the_user_deletes_leave_the_catalogue(tmp_path):

@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import click
@@ -91,16 +92,16 @@ def throughput(shop: Catalogue, count: int) -> None:
 
 
 def producer() -> None:
-    for count in (100_000, 1_000_000):
+    for count, flags in product((100_000, 1_000_000), ([], ["--book", "starter"])):
         with new_fleet() as fleet:
             feed = write_offers(fleet.folder / "feed.csv", count)
             unbounded = fleet.env | {"HANGTAG_MAX_QUEUED": str(count)}
-            cost = cost_of(HANGTAG, "enqueue", feed, "--job", "all", env=unbounded)
+            cost = cost_of(HANGTAG, "enqueue", feed, "--job", "all", *flags, env=unbounded)
             assert fleet.status("all").queued == count
             held = fleet.redis.client.info()["used_memory"] / count
             offers = fleet.redis.client.memory_usage("hangtag:job:all:products") / count
         print(
-            f"enqueue {count:9,}: {count / cost.seconds:,.0f} products/s, "
+            f"enqueue {count:9,} {' '.join(flags):14}: {count / cost.seconds:,.0f} products/s, "
             f"{cost.peak_megabytes:.0f} MB; Redis holds {held:.0f} bytes for each, "
             f"{offers:.0f} of them until the job expires"
         )

@@ -8,6 +8,15 @@ from benchmarks.measure import at_each_size, cost_of
 from benchmarks.offers import write_offers
 from tests.support.helpers import HANGTAG
 
+READING = """
+import sys
+from hangtag import prices
+from hangtag.producer.feeds.reader import Reading
+sum(1 for _ in prices.read_listed(sys.argv[1:], Reading(prices.QUOTE_NEEDS)))
+"""
+# Quotes are made as they are asked for, and none is.
+READING_AND_LEARNING = "import sys, hangtag; hangtag.quote(sys.argv[1])"
+
 
 def measure(count: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
@@ -26,10 +35,14 @@ def measure(count: int) -> None:
                 f"{count / cost.seconds:9,.0f} products/s {cost.peak_megabytes:6.0f} MB",
                 flush=True,
             )
-        # Quotes are made as they are asked for, and none is.
-        code = f"import hangtag; hangtag.quote({str(feed)!r})"
-        cost = cost_of(sys.executable, "-c", code, env={"OPENBLAS_NUM_THREADS": "1"})
-        print(f"{count:9,} reading and learning {cost.seconds:.1f} s, {cost.peak_megabytes:.0f} MB")
+        reading, both = (
+            cost_of(sys.executable, "-c", code, feed, env={"OPENBLAS_NUM_THREADS": "1"})
+            for code in (READING, READING_AND_LEARNING)
+        )
+        print(
+            f"{count:9,} reading and learning {both.seconds:.1f} s, {both.peak_megabytes:.0f} MB; "
+            f"reading alone {reading.seconds:.1f} s"
+        )
         print(f"the book has {book.stat().st_size / 1e6:.0f} MB")
 
 

@@ -25,6 +25,8 @@ _SIGNED = re.compile(
     r"|timestamp|nonce)=.*",
     re.IGNORECASE,
 )
+# Most queries have none of these, and one search saves taking them apart.
+_SUSPECT = re.compile(rf"[?&]({_SIGNATURE.pattern}|{_TOKEN.pattern}|{_HASH.pattern})", re.I)
 _PHOTO = re.compile(rf"{IMAGE_SUFFIX}$", re.IGNORECASE)
 
 
@@ -37,7 +39,7 @@ def without_password(url: str) -> str:
 def without_credentials(url: str) -> str:
     """The same for every signature of a URL, and otherwise unchanged."""
     url = without_password(url)
-    if "?" not in url or not (parts := _URL.fullmatch(url)) or not parts[4]:
+    if not ("?" in url and _SUSPECT.search(url) and (parts := _URL.fullmatch(url)) and parts[4]):
         return url
     start, _, path, query, fragment = parts.groups()
     given = query[1:].split("&")

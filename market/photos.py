@@ -16,9 +16,12 @@ EARLIER_PHOTO_FLAG = "earlier_photo"
 KEYS = ("photo_key", "product_key")  # the very photo first, as colourways may share a product
 NEEDED = (*KEYS, "no_photos", "status")
 SEEN = (*GARMENT, "preview_key")
+WITH_PHOTOS = """
+create temp table seen as select photo_key, product_key, max(recency) as recency from offers
+where not no_photos and garments > 0 and ($1::text is null or job = $1) group by all"""
 NEWEST = f"""
-select {{0}} as key, (max(recency) & {POSITION})::bigint as position from offers
-where not no_photos and garments > 0 and ($1::text is null or job = $1) group by all order by key"""
+select {{0}} as key, (max(recency) & {POSITION})::bigint as position from seen
+group by all order by key"""
 
 
 def flags_with_photo(flags: Sequence[str]) -> list[str]:
@@ -45,7 +48,8 @@ class EarlierPhotos:
     @cached_property
     def newest(self) -> list[dict[str, np.ndarray]]:
         with self.catalogue.query() as database:
-            return [database.execute(NEWEST.format(key), [self.job]).fetchnumpy() for key in KEYS]
+            database.execute(WITH_PHOTOS, [self.job])
+            return [database.execute(NEWEST.format(key)).fetchnumpy() for key in KEYS]
 
     def lenders(self, table: pa.Table) -> np.ndarray:
         """For each row, the position of the record that it borrows from, or -1."""

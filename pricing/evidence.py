@@ -33,7 +33,7 @@ def years_from(slot: Slot | None, day: str, as_of: str) -> float:
 
 def support_for(item: Item, book: PriceBook) -> Support:
     slots, day = book.slots, item.date or book.as_of
-    brand_here, shop_here, brand_at_shop, _ = map(slots.get, evidence_slots(item))
+    brand_here, shop_here, brand_at_shop = map(slots.get, evidence_slots(item)[:3])
     brand = slots.get(f"brand|{item.brand}")
     years = years_from(brand_here or brand or shop_here, day, book.as_of)
     # An inflated book is at today's level, whenever its offers were seen.

@@ -1,6 +1,7 @@
 """All that pricing knows of a product."""
 
 from collections.abc import Sequence
+from sys import intern
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ MAX_WORDS = 24  # bounds the cost of a title stuffed with keywords
 
 
 class Item(Struct, frozen=True, gc=False):
-    """Text that is not known is empty."""
+    """Text that is not known is empty. What repeats is interned, as a fit holds millions."""
 
     superclass: str
     subclass: str
@@ -43,9 +44,9 @@ class Item(Struct, frozen=True, gc=False):
         first, color = garments[0], next(iter(garments[0].colors), None)
         return replace(
             self,
-            superclass=first.superclass,
-            subclass=first.subclass or "",
-            color=color.family if color else "",
+            superclass=intern(first.superclass),
+            subclass=intern(first.subclass or ""),
+            color=intern(color.family) if color else "",
             rgb=bytes.fromhex(color.hex[1:]) if color else b"",
             complexity=first.complexity,
         )
@@ -64,9 +65,9 @@ def item_of(product: Product, brands: Brands | None, classify: bool = True) -> I
         (found and found.superclass) or UNKNOWN,
         (found and found.subclass) or "",
         brand,
-        (product.country or "").replace("|", " "),
-        product.currency or currency_of(product.country, product.date) or "",
-        product.date or "",
+        intern((product.country or "").replace("|", " ")),
+        intern(product.currency or currency_of(product.country, product.date) or ""),
+        intern(product.date or ""),
         shop_key(product.shop),
         " ".join(words[:MAX_WORDS]),
     )

@@ -142,7 +142,12 @@ def shop_category(text: str | None) -> Category:
     return Category()
 
 
+@lru_cache(maxsize=64)  # a product's record and its price both ask, one after the other
+def title_category(words: Phrase) -> Category:
+    return lexicon().category(words)
+
+
 def category_in(title: Sequence[str], of_shop: str | None) -> Category:
     """From the title's words, or else from the shop's own category."""
-    found = lexicon().category(title)
+    found = title_category(tuple(title))
     return found if found.superclass or not of_shop else shop_category(of_shop)

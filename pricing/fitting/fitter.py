@@ -110,8 +110,8 @@ class Fitter:
         # A title that is listed in thirty countries is still one product with that word.
         titles, _ = numbered((item.brand, item.words) for item in items)
         shares = (1 / np.bincount(titles)[titles]).astype(np.float32)
-        common = words.matrix.T @ shares >= min_products - 1e-3
-        words = words.only(common & ~boilerplate(words, items))
+        words = words.only(words.matrix.T @ shares >= min_products - 1e-3)
+        words = words.only(~boilerplate(words, items))
         self.known_words = words.matrix.T @ (shares[:, None] * self.used) >= min_products - 1e-3
         self.words, self.worded = words, self.plain.beside(words)
 

@@ -1,7 +1,7 @@
 """Groups offers into products, by chains of shared keys."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -35,10 +35,13 @@ def is_generic(
 def is_description(names: np.ndarray, items: Sequence[Item]) -> np.ndarray:
     """Whether a title has only common words, as "Men Printed T-shirt" has."""
     _, firsts, numbers = np.unique(names, return_index=True, return_inverse=True)
-    titles = [set(items[row].words.split()) - COLOR_WORDS - SIZES for row in firsts.tolist()]
-    uses = Counter(chain.from_iterable(titles))
+
+    def titles() -> Iterator[set[str]]:  # made twice, as keeping them takes 1 KB each
+        return (set(items[row].words.split()) - COLOR_WORDS - SIZES for row in firsts.tolist())
+
+    uses = Counter(chain.from_iterable(titles()))
     common = {word for word, count in uses.items() if count >= COMMON_WORD_NAMES}
-    return np.array([words <= common for words in titles])[numbers]
+    return np.array([words <= common for words in titles()])[numbers]
 
 
 def linking_keys(keys: np.ndarray, items: Sequence[Item], prices: np.ndarray) -> np.ndarray:

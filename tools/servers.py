@@ -1,7 +1,7 @@
 """Real Redis and MinIO servers on localhost, each with its own port and folder."""
 
 import os
-import secrets
+import random
 import shutil
 import socket
 import subprocess
@@ -15,6 +15,9 @@ import boto3
 import redis
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+
+# Below the ports that the system hands out, which a stopped server could lose meanwhile.
+PORTS = iter(random.sample(range(15_000, 30_000), 15_000))
 
 
 def wait_for(condition, seconds=120, pause=0.05):
@@ -32,11 +35,12 @@ def program(*names):
 
 
 def free_port():
-    """Below the ports that the system hands out, which a stopped server could lose meanwhile."""
-    while True:
+    """Never the same one twice, as the server that got it first may not be listening yet."""
+    for port in PORTS:
         with suppress(OSError), socket.socket() as probe:
-            probe.bind(("127.0.0.1", port := 15_000 + secrets.randbelow(15_000)))
+            probe.bind(("127.0.0.1", port))
             return port
+    raise AssertionError("no port is free")
 
 
 class Server:

@@ -67,6 +67,8 @@ def test_status_tells_of_a_loss_after_its_producer_has_gone(fleet, shop, witness
         with pytest.raises(hangtag.HangtagError, match="lost its data"):
             second.wait()
         second.add({"image_url": photos(shop, 1, "m")[0]})
+        second.flush()
+        wait_for(lambda: state(fleet, "j") != "active")
         (status,) = json_lines("status", "--json", env=fleet.env | {"HANGTAG_RESULTS": ""})
         assert status["state"] == "incomplete"
         fleet.hangtag(*first)

@@ -9,7 +9,7 @@ from hangtag.engines.classification.classes import Classes
 from hangtag.pipeline.garments import Detection
 from hangtag.shared.records import Options, Product
 from hangtag.shared.taxonomy import OTHER, SUPERCLASS_OF, Taxonomy
-from hangtag.text.lexicon import Category, lexicon, shop_category
+from hangtag.text.lexicon import Category, category_in, shop_category
 from hangtag.text.words import title_words, words_of
 
 # How many times likelier the text is for a garment of its superclass, and then of its subclass.
@@ -36,7 +36,7 @@ def translated(said: Category, taxonomy: Taxonomy) -> Category:
 
 def title_category(product: Product, taxonomy: Taxonomy) -> Category:
     words = title_words(product.title, product.brand)
-    said = lexicon().category(words)
+    said = category_in(words, None)
     for phrase, name in own_names(taxonomy).items():
         if said.superclass != OTHER and phrase in f" {' '.join(words)} ":
             return Category(taxonomy.superclass_of[name], name)

@@ -11,7 +11,7 @@ from hangtag.pricing.pricer import is_implausible
 from hangtag.shared.countries import currency_of
 from hangtag.shared.records import Garment, Price, Product, Record
 from hangtag.shared.taxonomy import OTHER
-from hangtag.text.lexicon import Category, lexicon, shop_category
+from hangtag.text.lexicon import Category, category_in, shop_category
 from hangtag.text.words import title_words
 
 IMPLAUSIBLE_FLAG = "price_implausible"
@@ -79,7 +79,7 @@ def garment_price(
 
 def repriced(pricer: AnyPricer, record: Record, product: Product) -> Record:
     """`product` is the record's own, or that with other values."""
-    title = lexicon().category(title_words(product.title, product.brand))
+    title = category_in(title_words(product.title, product.brand), None)
     if record.options.no_photos and record.garments and record.garments[0].box is None:
         price: Price | None = pricer.quote(product)
     else:

@@ -143,11 +143,11 @@ def shop_category(text: str | None) -> Category:
 
 
 @lru_cache(maxsize=64)  # a product's record and its price both ask, one after the other
-def title_category(words: Phrase) -> Category:
+def category_of_words(words: Phrase) -> Category:
     return lexicon().category(words)
 
 
 def category_in(title: Sequence[str], of_shop: str | None) -> Category:
     """From the title's words, or else from the shop's own category."""
-    found = title_category(tuple(title))
+    found = category_of_words(tuple(title))
     return found if found.superclass or not of_shop else shop_category(of_shop)

@@ -20,7 +20,7 @@ from pycocotools import mask as run_lengths
 import hangtag as library
 from hangtag import local_photos
 from hangtag.pipeline import record as record_stage
-from hangtag.text.lexicon import Lexicon
+from hangtag.text.lexicon import Lexicon, category_of_words
 from tests.support.helpers import EXAMPLES, HANGTAG, IMAGES, encoded, hangtag, json_lines
 
 pytestmark = pytest.mark.usefixtures("engines")
@@ -262,5 +262,6 @@ def test_a_title_is_classified_once(engines, monkeypatch):
     monkeypatch.setattr(
         Lexicon, "category", lambda self, words: titles.append(words) or category(self, words)
     )
+    category_of_words.cache_clear()
     library.run({"image_url": str(IMAGES / "jeans.jpg"), "title": "Slim jeans"})
-    assert titles.count(["slim", "jeans"]) == 1
+    assert titles.count(("slim", "jeans")) == 1

@@ -1,0 +1,1 @@
+"""`hangtag serve`: the web app and the HTTP API."""

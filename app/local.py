@@ -17,6 +17,7 @@ from hangtag.shared.storage.results import Extras, ResultStore, check_job_name
 from hangtag.shared.storage.scratch import KeySet
 
 if TYPE_CHECKING:
+    from hangtag.local_photos import PhotoStages
     from hangtag.market.catalogue import Catalogue
     from hangtag.market.stored import StoredRecords
 
@@ -31,8 +32,13 @@ class LocalRun:
         job: str,
         live: bool,
         map_text: Callable[[TextRecordBuilder, Iterator[Product]], Iterator[Record]] = map,
+        stages: PhotoStages | None = None,
     ) -> None:
-        """`live` products are priced as they come, so the book cannot learn from them."""
+        """`live` products are priced as they come, so the book cannot learn from them.
+
+        Without `stages` that are started already, the run starts its own.
+        """
+        self.stages = stages
         self.settings, self.job, self.map_text = settings, check_job_name(job), map_text
         self.products, self.live, self.backend = products, live, "text alone"
         self.skipped: Counter[str] = Counter()
@@ -40,7 +46,7 @@ class LocalRun:
         self.catalogue: Catalogue | None = None
         self.stored: StoredRecords | None = None
         self.writer: PartWriter | None = None
-        if not settings.no_photos:
+        if not (settings.no_photos or stages):
             from hangtag.pipeline.photos import Downloader
 
             self.downloader = Downloader(settings)
@@ -73,12 +79,15 @@ class LocalRun:
                     yield self._keep(record, None)
                     self._check()
             else:
-                from hangtag.local_photos import PhotoRun
+                from hangtag.local_photos import PhotoRun, PhotoStages
 
-                run = PhotoRun(self.settings, self.downloader, self._keep, self._check)
-                stack.enter_context(closing(run)).start(self.job, pricer)
-                self.backend = run.backend
-                yield from run.records(products)
+                stages = self.stages or stack.enter_context(
+                    closing(PhotoStages(self.settings, self.downloader))
+                )
+                self.backend, build = stages.engines.backend, stages.builder(self.job, pricer)
+                previews = self.settings.preview_limit if self.settings.results else 0
+                run = PhotoRun(stages, build, previews, self._keep, self._check)
+                yield from stack.enter_context(closing(run)).records(products)
         if self.catalogue is not None:
             self.catalogue.update()  # now, so that the next command and outside queries need not
 

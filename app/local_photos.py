@@ -4,18 +4,21 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
+from functools import partial
 from queue import Empty, SimpleQueue
 
-from hangtag.engines.loading import load_engines
+from hangtag.engines.backends.dispatcher import EngineFailure
 from hangtag.pipeline.garments import VisionOutcome
 from hangtag.pipeline.photos import Downloader
-from hangtag.pipeline.pool import BATCH, VisionPool
+from hangtag.pipeline.pool import BATCH, VisionPool, Watch, unwatched
 from hangtag.pipeline.record import DetectedProduct, RecordBuilder
 from hangtag.pricing.market_book import AnyPricer
-from hangtag.shared.records import Product, Record, Versions
+from hangtag.shared.errors import HangtagError
+from hangtag.shared.records import Product, ProductWithPhoto, Record, Versions
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.key_value import SqliteStore
-from hangtag.shared.storage.results import Extras
+from hangtag.shared.storage.results import Extras, Kept
+from hangtag.warm_engines import load_engines, unload
 
 OPEN_DOWNLOADS = 128  # hides a slow host, far below the usual limit of 1,024 open files
 AHEAD = 4096  # how many records may wait for an earlier, slower one
@@ -23,47 +26,92 @@ POLL_SECONDS = 0.1  # how soon a failed write is noticed
 VISION_CACHE_MB = 4000  # of disk: two million photos take 3,000, and a tenth is dropped at a time
 
 
+class PhotoStages:
+    """The stages from a product to its record, started. Any number of threads may share them."""
+
+    def __init__(
+        self, settings: Settings, downloader: Downloader, watch: Watch = unwatched
+    ) -> None:
+        self.settings, self.downloader, self.cache = settings, downloader, None
+        self.closed = False
+        self.failure: EngineFailure | None = None  # after one, the engines are of no more use
+        # Each core has a batch in hand, and the next is on its way.
+        self.open_downloads = threading.Semaphore(max(OPEN_DOWNLOADS, 2 * BATCH * settings.threads))
+        with ExitStack() as stack:
+            self.engines = stack.enter_context(closing(load_engines(settings)))
+            if limit := settings.vision_cache_bytes(VISION_CACHE_MB):
+                path = settings.writable_cache / "vision.sqlite"
+                self.cache = stack.enter_context(closing(SqliteStore(path, limit)))
+            self.pool = VisionPool(self.engines, settings.threads, self.cache, watch)
+            stack.callback(downloader.close)
+            stack.callback(self.pool.close)
+            self.stack = stack.pop_all()
+
+    def close(self) -> None:
+        self.closed = True
+        self.open_downloads.release()
+        self.stack.close()
+
+    def builder(self, job: str, pricer: AnyPricer) -> RecordBuilder:
+        versions = Versions(
+            segmenter=self.engines.models.segmenter_version,
+            classifier=self.engines.models.classifier_version,
+            book=pricer.version,
+        )
+        options, classes = self.settings.options, self.engines.classes
+        return RecordBuilder(job, options, versions, classes, pricer, self.cache)
+
+    def submit(self, product: Product, build: RecordBuilder, preview: bool = False) -> Future[Kept]:
+        """Blocks while many photos are open. The future's callbacks run on the pool's threads."""
+        kept: Future[Kept] = Future()
+
+        def finish(outcome: Future[VisionOutcome]) -> None:
+            self.open_downloads.release()
+            try:
+                (made,) = build([DetectedProduct(product, request.title, outcome.result())])
+            except Exception as error:  # a future would only log it, and the caller wait for ever
+                if isinstance(error, EngineFailure):
+                    self.failure = error
+                    unload()
+                kept.set_exception(error)
+            else:
+                kept.set_result(made)
+
+        (request,) = self.pool.requests([(product, preview)], self.settings.options, measure=True)
+        self.open_downloads.acquire()
+        if self.closed:
+            self.open_downloads.release()
+            kept.cancel()
+            return kept
+        if isinstance(product, ProductWithPhoto):
+            download = self.downloader.given(product.photo)
+        else:
+            download = self.downloader.start(request.url, request.validator)
+        self.pool.submit(download, request).add_done_callback(finish)
+        return kept
+
+
 class PhotoRun:
     """`keep` gets each record as soon as it is made, and `check` raises to end the run."""
 
     def __init__(
         self,
-        settings: Settings,
-        downloader: Downloader,
+        stages: PhotoStages,
+        build: RecordBuilder,
+        previews: int,
         keep: Callable[[Record, Extras | None], Record],
         check: Callable[[], None],
     ) -> None:
-        self.settings, self.downloader, self.keep, self.check = settings, downloader, keep, check
-        self.stack = ExitStack()
+        self.stages, self.build, self.previews = stages, build, previews
+        self.keep, self.check = keep, check
         self.stopping = threading.Event()
-        # Each core has a batch in hand, and the next is on its way.
-        self.open_downloads = threading.Semaphore(max(OPEN_DOWNLOADS, 2 * BATCH * settings.threads))
         self.ahead = threading.Semaphore(AHEAD)
         # Each position's record, and after the last one None, or what went wrong.
         self.finished: SimpleQueue[tuple[int, Record | Exception | None]] = SimpleQueue()
 
-    def start(self, job: str, pricer: AnyPricer) -> None:
-        settings, stack, cache = self.settings, self.stack, None
-        engines = stack.enter_context(closing(load_engines(settings)))
-        self.backend = engines.backend
-        if limit := settings.vision_cache_bytes(VISION_CACHE_MB):
-            path = settings.writable_cache / "vision.sqlite"
-            cache = stack.enter_context(closing(SqliteStore(path, limit)))
-        self.pool = VisionPool(engines, settings.threads, cache)
-        stack.callback(self.downloader.close)
-        stack.callback(self.pool.close)
-        versions = Versions(
-            segmenter=engines.models.segmenter_version,
-            classifier=engines.models.classifier_version,
-            book=pricer.version,
-        )
-        self.build = RecordBuilder(job, settings.options, versions, engines.classes, pricer, cache)
-
     def close(self) -> None:
         self.stopping.set()
         self.ahead.release()
-        self.open_downloads.release()
-        self.stack.close()
 
     def records(self, products: Iterator[Product]) -> Iterator[Record]:
         """In the order of the products."""
@@ -75,6 +123,8 @@ class PhotoRun:
             try:
                 waiting.update([self.finished.get(timeout=POLL_SECONDS)])
             except Empty:
+                if self.stages.closed:
+                    raise HangtagError("the Tagger was closed while it was in use") from None
                 continue
             while position in waiting:
                 if (outcome := waiting.pop(position)) is None:
@@ -90,27 +140,18 @@ class PhotoRun:
         try:
             for product in products:
                 self.ahead.acquire()
-                if self.stopping.is_set():
+                if self.stopping.is_set() or self.stages.closed:
                     return
-                self._download(position, product)
+                kept = self.stages.submit(product, self.build, position < self.previews)
+                kept.add_done_callback(partial(self._finish, position))
                 position += 1
             self.finished.put((position, None))
         except Exception as error:
             self.finished.put((position, error))
 
-    def _download(self, position: int, product: Product) -> None:
-        def finish(outcome: Future[VisionOutcome]) -> None:
-            self.open_downloads.release()
-            try:
-                (kept,) = self.build([DetectedProduct(product, request.title, outcome.result())])
-                self.finished.put((position, self.keep(*kept)))
-            except Exception as error:  # a future would only log it, and the run wait for ever
-                self.finished.put((position, error))
-
-        self.open_downloads.acquire()
-        if not self.stopping.is_set():
-            preview = bool(self.settings.results) and position < self.settings.preview_limit
-            asked = [(product, preview)]
-            (request,) = self.pool.requests(asked, self.settings.options, measure=True)
-            download = self.downloader.start(request.url, request.validator)
-            self.pool.submit(download, request).add_done_callback(finish)
+    def _finish(self, position: int, kept: Future[Kept]) -> None:
+        try:
+            if not kept.cancelled():
+                self.finished.put((position, self.keep(*kept.result())))
+        except Exception as error:
+            self.finished.put((position, error))

@@ -7,17 +7,18 @@ from contextlib import closing
 import numpy as np
 
 from hangtag import queries
-from hangtag.engines.loading import load_engines
+from hangtag.engines.loading import Engines
 from hangtag.market.rivals.look_alikes import LookAlike, look_alikes
 from hangtag.market.selection import Selected
 from hangtag.pipeline.embedding import color_features
-from hangtag.pipeline.garments import Appearance, VisionOptions, find_garments
+from hangtag.pipeline.garments import Appearance, VisionOptions, VisionOutcome, find_garments
 from hangtag.pipeline.photos import Downloader, picture_of
 from hangtag.shared.credentials import without_credentials
 from hangtag.shared.embeddings import model_name
 from hangtag.shared.errors import HangtagError, ProductError
 from hangtag.shared.locations import is_web
 from hangtag.shared.settings import Settings
+from hangtag.warm_engines import load_engines
 
 
 def embedding_of(photo: str, settings: Settings) -> tuple[np.ndarray, str]:
@@ -29,6 +30,11 @@ def embedding_of(photo: str, settings: Settings) -> tuple[np.ndarray, str]:
         raise HangtagError(f"{name}: {picture.message}")
     with closing(load_engines(settings)) as engines:
         (seen,) = find_garments(engines, [picture], [VisionOptions(measure=True)])
+    return embedding_in(seen, engines, name)
+
+
+def embedding_in(seen: VisionOutcome, engines: Engines, name: str) -> tuple[np.ndarray, str]:
+    """`name` is the photo's, for messages."""
     if isinstance(seen, ProductError) or not seen.garments:
         raise HangtagError(f"{name}: {getattr(seen, 'message', 'it shows no garment')}")
     compact, appearance = seen.garments[0].compact, seen.garments[0].appearance

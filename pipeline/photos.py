@@ -1,5 +1,6 @@
 """Gets each product's photo, from the web or from disk."""
 
+import io
 import os
 import stat
 import threading
@@ -19,6 +20,15 @@ if TYPE_CHECKING:
     from hangtag.shared.download.http import HttpClient, Pacer
 
 Download = Future[IO[bytes]]
+
+
+def finished(open_photo: Callable[[], IO[bytes]]) -> Download:
+    download: Download = Future()
+    try:
+        download.set_result(open_photo())
+    except ProductError as error:
+        download.set_exception(error)
+    return download
 
 
 class Downloader:
@@ -42,12 +52,16 @@ class Downloader:
     def start(self, image_url: str, validator: Validator | None = None) -> Download:
         if is_web(image_url):
             return self._client().get(image_url, self.settings.max_image_bytes, validator)
-        download: Download = Future()
-        try:
-            download.set_result(self._open(image_url))
-        except ProductError as error:
-            download.set_exception(error)
-        return download
+        return finished(lambda: self._open(image_url))
+
+    def given(self, photo: bytes) -> Download:
+        """For a photo that needs no fetching."""
+
+        def opened() -> IO[bytes]:
+            self._check_size(len(photo))
+            return io.BytesIO(photo)
+
+        return finished(opened)
 
     def close(self) -> None:
         with self.lock:
@@ -64,6 +78,10 @@ class Downloader:
                 self.http = HttpClient(self.settings, self.pacer)
             return self.http
 
+    def _check_size(self, size: int) -> None:
+        if size > self.settings.max_image_bytes:
+            raise ProductError("file_too_large", f"over {self.settings.max_image_bytes:,} bytes")
+
     def _open(self, path: str) -> IO[bytes]:
         if not path:
             raise ProductError("no_image", "the product has no image_url")
@@ -79,10 +97,7 @@ class Downloader:
             found = os.stat(path)
             if not stat.S_ISREG(found.st_mode):
                 raise ProductError("unreadable", "not a regular file")
-            if found.st_size > self.settings.max_image_bytes:
-                raise ProductError(
-                    "file_too_large", f"over {self.settings.max_image_bytes:,} bytes"
-                )
+            self._check_size(found.st_size)
             return open(path, "rb")
         except FileNotFoundError, ValueError:
             raise ProductError("not_found", "no such file") from None

@@ -24,13 +24,17 @@ BATCH = 8  # on a CPU, larger ones only make a product wait longer
 Watch = Callable[[str, int], AbstractContextManager[object]]
 
 
+def unwatched(step: str, products: int) -> AbstractContextManager[object]:
+    return nullcontext()
+
+
 class VisionPool:
     def __init__(
         self,
         engines: Engines,
         threads: int,
         store: KeyValueStore | None = None,
-        watch: Watch = lambda *_: nullcontext(),
+        watch: Watch = unwatched,
     ) -> None:
         cv2.setNumThreads(1)
         self.engines, self.watch = engines, watch

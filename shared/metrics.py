@@ -1,4 +1,4 @@
-"""What workers tell Prometheus. Labels never hold a job, host or anything else that was crawled."""
+"""What Prometheus is told. Labels never hold a job, host or anything else that was crawled."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,6 +32,12 @@ REDELIVERIES = Counter(
     "hangtag_redelivered_products", "Products taken over from a lost worker.", ["stage"]
 )
 SERVICE_ERRORS = Counter("hangtag_service_errors", "Calls that failed.", ["service"])
+REQUEST_SECONDS = Histogram(
+    "hangtag_request_seconds",
+    "How long an HTTP request took.",
+    ["route", "status"],
+    buckets=SECONDS,
+)
 MODELS = Info("hangtag_models", "The back end and the versions of the models in use.")
 BOOK = Info("hangtag_book", "The version of the price book in use.")
 

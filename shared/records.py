@@ -196,6 +196,12 @@ class Record(Listing, frozen=True, kw_only=True):
         return plain
 
 
+class ProductWithPhoto(Product, frozen=True, kw_only=True):
+    """One whose photo came with it. Its `image_url` is only a name, made from the photo."""
+
+    photo: bytes
+
+
 class StoredProduct(Product, frozen=True, kw_only=True):
     """A product read from a line of earlier results."""
 

@@ -51,6 +51,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     proxy: str | None = None
     hosts: str | None = None
     user_agent: Annotated[str, Meta(pattern=r"\A[ -~]+\Z")] | None = None
+    token: str | None = None
 
     redis_url: str = "redis://localhost:6379/0"
     max_queued: Annotated[int, Meta(ge=1)] = 100_000

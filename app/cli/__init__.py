@@ -17,6 +17,7 @@ from hangtag.cli.fleet.worker import exporter, worker
 from hangtag.cli.price import price
 from hangtag.cli.results import report, results
 from hangtag.cli.run import run
+from hangtag.cli.serve import serve
 from hangtag.cli.training.evaluate import evaluate
 from hangtag.cli.training.label import label
 from hangtag.cli.training.train import train
@@ -38,6 +39,7 @@ for command in (
     compare,
     similar,
     report,
+    serve,
     enqueue,
     worker,
     exporter,

@@ -1,0 +1,2 @@
+def add_pages(*_: object) -> None:
+    """The web app's pages."""

@@ -7,7 +7,7 @@ VENV := .venv/made
 SOURCE := $(filter-out tests/ benchmarks/ tools/,$(dir $(wildcard */__init__.py)))
 FOLDERS := $(shell find $(SOURCE) -type d -not -name __pycache__)
 
-.PHONY: demo fleet test lint bench paper faults programs
+.PHONY: demo serve fleet test lint bench paper faults programs
 
 demo: .venv/with-base
 	@$(BIN)/hangtag run examples/feed.csv --format table
@@ -15,6 +15,15 @@ demo: .venv/with-base
 	@rm -rf .venv/demo
 	@$(BIN)/hangtag run examples/market.csv --no-photos --out .venv/demo > /dev/null
 	@$(BIN)/hangtag compare .venv/demo --shop Northside --format table
+
+serve: .venv/with-base .venv/market/_made
+	@$(BIN)/hangtag serve .venv/market
+
+# Made once, so that corrections stay. Delete .venv/market to start afresh.
+.venv/market/_made: | .venv/with-base
+	@rm -rf .venv/market
+	@$(BIN)/python -m examples.market .venv/market
+	@touch $@
 
 fleet: .venv/with-base programs
 	@$(BIN)/python -m examples.fleet

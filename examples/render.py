@@ -73,10 +73,10 @@ def tartan(ground, bar, line):
     return cloth
 
 
-def denim():
+def denim(ground, faded="7d9cc2"):
     twill = 0.07 * np.sin((X + Y) * 2.2) + 0.09 * noise(0.8, 5)
     worn = np.exp(-(((abs(X - 300) - 66) / 30) ** 2) - ((Y - 310) / 170) ** 2)
-    return mix(plain("2f4a73"), colour("7d9cc2"), 0.5 * worn) * (1 + twill)[..., None]
+    return mix(plain(ground), colour(faded), 0.5 * worn) * (1 + twill)[..., None]
 
 
 def floral(ground):
@@ -130,10 +130,14 @@ class Canvas:
             cv2.circle(self.pixels, (x, y), radius * SCALE, colour(code).tolist(), -1)
             cv2.circle(self.pixels, (x, y), radius, (colour(code) * 0.7).tolist(), 1)
 
-    def save(self, file):
-        small = cv2.resize(self.pixels, (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
-        pixels = np.clip(small, 0, 255).astype(np.uint8)[..., ::-1]
-        cv2.imwrite(str(file), pixels, [cv2.IMWRITE_JPEG_QUALITY, 86])
+
+def reduced(pixels):
+    return cv2.resize(pixels, (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
+
+
+def save(pixels, file):
+    pixels = np.clip(pixels, 0, 255).astype(np.uint8)[..., ::-1]
+    cv2.imwrite(str(file), pixels, [cv2.IMWRITE_JPEG_QUALITY, 86])
 
 
 LONG_SLEEVE = "140,160 190,176~ 206,280 238,440~ 246,600 200,608 178,450~ 134,300"
@@ -146,23 +150,23 @@ def crew_neck(canvas, code):
     canvas.panel("0,176 42,174~ 52,124 65,129 56,190~ 0,191", ribbed(code), depth=3, shadow=1)
 
 
-def t_shirt(canvas):
-    canvas.panel("140,158 190,176~ 258,276 186,326 134,270", plain("c4262e"), pair=True)
-    canvas.panel(TORSO, plain("c4262e"), shadow=5)
-    crew_neck(canvas, "c4262e")
+def t_shirt(canvas, code="c4262e"):
+    canvas.panel("140,158 190,176~ 258,276 186,326 134,270", plain(code), pair=True)
+    canvas.panel(TORSO, plain(code), shadow=5)
+    crew_neck(canvas, code)
     canvas.seam("141,598 70,610~ 0,608")
     canvas.seam("249,265 178,315")
 
 
-def breton(canvas):
-    canvas.panel(LONG_SLEEVE, stripes("f4f1ea", "1c2748"), pair=True)
-    canvas.panel(TORSO, stripes("f4f1ea", "1c2748"), shadow=5)
-    crew_neck(canvas, "f4f1ea")
+def breton(canvas, code="f4f1ea", weave=lambda code: stripes(code, "1c2748")):
+    canvas.panel(LONG_SLEEVE, weave(code), pair=True)
+    canvas.panel(TORSO, weave(code), shadow=5)
+    crew_neck(canvas, code)
 
 
-def flannel_shirt(canvas):
+def flannel_shirt(canvas, code="2f7048", weave=lambda code: tartan(code, "14281e", "e8dca8")):
     def cloth():
-        return tartan("2f7048", "14281e", "e8dca8")
+        return weave(code)
 
     canvas.panel(LONG_SLEEVE, cloth(), pair=True)
     canvas.panel("243,572 247,618 202,624 195,578", cloth(), pair=True, depth=3)
@@ -175,21 +179,20 @@ def flannel_shirt(canvas):
     canvas.buttons("0,196 0,270 0,344 0,418 0,492 0,566 78,269 -78,269", "e9e4d6")
 
 
-def hoodie(canvas):
-    grey = "9a9ca1"
-    canvas.panel("200,590 242,584 240,634 204,638", ribbed(grey), pair=True, depth=6)
+def hoodie(canvas, code="9a9ca1"):
+    canvas.panel("200,590 242,584 240,634 204,638", ribbed(code), pair=True, depth=6)
     canvas.panel(
         "140,190 200,206~ 220,320 264,520~ 246,592 196,598 170,460~ 134,320",
-        plain(grey, 0.05),
+        plain(code, 0.05),
         True,
         22,
     )
-    canvas.panel("0,600 136,596 132,646 0,650", ribbed(grey), depth=6)
+    canvas.panel("0,600 136,596 132,646 0,650", ribbed(code), depth=6)
     canvas.panel(
-        "0,170 70,160 152,194 140,260~ 148,330 158,560~ 138,604 0,610", plain(grey, 0.05), depth=24
+        "0,170 70,160 152,194 140,260~ 148,330 158,560~ 138,604 0,610", plain(code, 0.05), depth=24
     )
-    canvas.panel("0,456 70,456 80,520~ 108,536 104,590 0,592", plain(grey, 0.05), depth=5, shadow=2)
-    canvas.panel("0,62 80,60~ 92,150 96,200~ 0,232", plain(grey, 0.05), depth=20, shadow=6)
+    canvas.panel("0,456 70,456 80,520~ 108,536 104,590 0,592", plain(code, 0.05), depth=5, shadow=2)
+    canvas.panel("0,62 80,60~ 92,150 96,200~ 0,232", plain(code, 0.05), depth=20, shadow=6)
     canvas.panel("0,96 54,92~ 58,140 50,186~ 0,220", plain("55565a"), depth=26, shadow=1)
     canvas.seam("0,98 0,190", pair=False)
     canvas.panel(
@@ -197,16 +200,16 @@ def hoodie(canvas):
     )
 
 
-def jeans(canvas):
+def jeans(canvas, code="2f4a73", weave=denim):
     gold = "d0a050"
-    canvas.panel("0,56 60,58~ 102,52 104,80 0,84", denim() * 0.6, depth=4)
+    canvas.panel("0,56 60,58~ 102,52 104,80 0,84", weave(code) * 0.6, depth=4)
     canvas.panel(
         "0,84 106,76 132,170~ 126,280 116,500~ 116,702 42,706 30,470~ 6,262 0,254",
-        denim(),
+        weave(code),
         depth=20,
     )
-    canvas.panel("0,70 60,70~ 103,56 108,80 60,94~ 0,94", denim(), depth=3, shadow=2)
-    canvas.panel("50,66 58,65 59,96 51,97", denim(), pair=True, depth=2, shadow=2)
+    canvas.panel("0,70 60,70~ 103,56 108,80 60,94~ 0,94", weave(code), depth=3, shadow=2)
+    canvas.panel("50,66 58,65 59,96 51,97", weave(code), pair=True, depth=2, shadow=2)
     for line in ("56,92 60,138~ 118,138", "116,690 42,694", "118,140 126,220~ 111,690"):
         canvas.seam(line, gold, 1.4)
     canvas.seam("0,94 0,254", gold, 1.6, pair=False)
@@ -215,25 +218,24 @@ def jeans(canvas):
     canvas.buttons("60,98 -60,98 112,134 -112,134", "b9824a", 2)
 
 
-def sundress(canvas):
-    canvas.panel("44,50 53,50 64,150 52,150", plain("e2b22c"), pair=True, depth=2)
+def sundress(canvas, code="e2b22c", weave=floral):
+    canvas.panel("44,50 53,50 64,150 52,150", plain(code), pair=True, depth=2)
     gathers = (1 + 0.1 * noise(13, 600) * np.clip((Y - 250) / 200, 0, 1))[..., None]
     skirt = "0,280 70,276 130,380~ 196,660 160,690~ 128,678 90,706~ 60,690 30,706~ 0,696"
-    canvas.panel(skirt, floral("e2b22c") * gathers, folds=2, shadow=6)
-    canvas.panel("0,176 26,140~ 58,128 72,160~ 90,172 84,230~ 70,284 0,288", floral("e2b22c"))
-    canvas.panel("0,278 71,274 73,292 0,297", plain("e2b22c"), depth=3, shadow=2)
+    canvas.panel(skirt, weave(code) * gathers, folds=2, shadow=6)
+    canvas.panel("0,176 26,140~ 58,128 72,160~ 90,172 84,230~ 70,284 0,288", weave(code))
+    canvas.panel("0,278 71,274 73,292 0,297", plain(code), depth=3, shadow=2)
 
 
-def pleated_skirt(canvas):
+def pleated_skirt(canvas, code="e7a3b4"):
     fan = (X - 300) / (Y + 250) * 62
     pleats = (0.8 + 0.28 * blur(fan % 1, 0.6))[..., None]
     outline = "0,140 96,134 136,260~ 214,610 110,650~ 0,648"
-    canvas.panel(outline, plain("e7a3b4") * pleats, folds=1.4, shadow=6)
-    canvas.panel("0,112 56,112~ 92,104 97,138 56,146~ 0,146", ribbed("e7a3b4"), depth=4)
+    canvas.panel(outline, plain(code) * pleats, folds=1.4, shadow=6)
+    canvas.panel("0,112 56,112~ 92,104 97,138 56,146~ 0,146", ribbed(code), depth=4)
 
 
-def handbag(canvas):
-    leather = "8a5230"
+def handbag(canvas, leather="8a5230"):
     handle = "0,130 100,130~ 104,340 88,340 84,146~ 0,146"
     canvas.panel(handle, plain(leather) * 0.8, depth=4, folds=0)
     body = "0,310 176,310 214,580 216,614~ 180,616 0,618"
@@ -252,4 +254,4 @@ if __name__ == "__main__":
     for draw in (t_shirt, breton, flannel_shirt, hoodie, jeans, sundress, pleated_skirt, handbag):
         canvas = Canvas()
         draw(canvas)
-        canvas.save(folder / f"{draw.__name__.replace('_', '-')}.jpg")
+        save(reduced(canvas.pixels), folder / f"{draw.__name__.replace('_', '-')}.jpg")

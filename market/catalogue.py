@@ -10,12 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date
 from itertools import accumulate, chain, groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute, parquet
 
+from hangtag.market.corrections import log as correction_log
+from hangtag.market.corrections.store import Corrections
 from hangtag.market.files import FILE, ROOT, TABLES, CatalogueFiles
 from hangtag.market.rows import OFFERS
 from hangtag.market.segments import Piece, Segment, Span, plan
@@ -35,7 +37,7 @@ GRACE_SECONDS = 3600
 QUERY_MEMORY = "400MB"  # DuckDB spills past it, which keeps a command under 1 GB
 PROBLEMS_REPORTED = 20  # enough to see what is wrong, without flooding the terminal
 SLOW_BYTES = 200_000_000  # of parts; taking in more is a wait that needs explaining
-LISTED = re.compile(f"{FILE.pattern}|{PART.pattern}")
+LISTED = re.compile(f"{FILE.pattern}|{correction_log.FILE.pattern}|{PART.pattern}")
 
 # `recency` orders records by time and then by place, and holds the position in its low bits.
 POSITION = f"{2**40 - 1}"
@@ -60,6 +62,9 @@ class Catalogue:
     def __init__(self, store: ResultStore, settings: Settings) -> None:
         self.store, self.settings = store, settings
         self.files = CatalogueFiles(store, settings)
+        self.segments: list[Segment] = []
+        self.derived: dict[object, Any] = {}  # what readers worked out from these very segments
+        self.corrections = Corrections(self)
         self.update()
 
     @classmethod
@@ -78,19 +83,28 @@ class Catalogue:
     def __len__(self) -> int:
         return self.starts[-1]
 
+    @property
+    def version(self) -> str:
+        """Differs whenever the segments or the corrections do."""
+        return digest([one.span for one in self.segments], self.corrections.version)
+
     def update(self) -> None:
         # The catalogue's keys sort first, so every part of a listed segment is listed too.
         entries = list(self.store.blobs.entries(LISTED))
         self.files.stored = {one.key: one for one in entries if one.key.startswith(ROOT)}
-        parts = sorted((one for one in entries if not one.key.startswith(ROOT)), key=written_order)
+        self.corrections.update([one for one in entries if correction_log.FILE.fullmatch(one.key)])
+        others = ROOT, correction_log.ROOT
+        parts = sorted((e for e in entries if not e.key.startswith(others)), key=written_order)
         existing = self.files.segments()
         groups = list(plan(parts, existing))
         new = [part for one in chain(*groups) if not one.segment for part in one.parts]
         if sum(part.size for part in new) > SLOW_BYTES:
             log.info("adding %s parts to the catalogue, which is done once", f"{len(new):,}")
         with self.explaining():
-            self.segments = list(map(self._segment, groups))
-        self.starts = list(accumulate((one.rows for one in self.segments), initial=0))
+            segments = list(map(self._segment, groups))
+        starts = list(accumulate((one.rows for one in segments), initial=0))
+        derived = self.derived if segments == self.segments else {}
+        self.segments, self.starts, self.derived = segments, starts, derived
 
         if obsolete := existing.keys() - set(self.segments):
             settled = time.time() - GRACE_SECONDS

@@ -1,8 +1,9 @@
 """Lends a record that saw no photo what an earlier run saw of its product."""
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
@@ -11,6 +12,7 @@ from pyarrow import compute
 from hangtag.market.catalogue import POSITION, Catalogue
 from hangtag.market.rows import GARMENT
 from hangtag.shared.records import UNKNOWN_CATEGORY_FLAG, Record
+from hangtag.shared.storage.results import decode_record
 
 EARLIER_PHOTO_FLAG = "earlier_photo"
 KEYS = ("photo_key", "product_key")  # the very photo first, as colourways may share a product
@@ -45,11 +47,14 @@ class EarlierPhotos:
     def __init__(self, catalogue: Catalogue, job: str | None, for_failures: bool) -> None:
         self.catalogue, self.job, self.for_failures = catalogue, job, for_failures
 
-    @cached_property
+    @property
     def newest(self) -> list[dict[str, np.ndarray]]:
-        with self.catalogue.query() as database:
-            database.execute(WITH_PHOTOS, [self.job])
-            return [database.execute(NEWEST.format(key)).fetchnumpy() for key in KEYS]
+        kept, name = self.catalogue.derived, ("newest photos", self.job)
+        if name not in kept:
+            with self.catalogue.query() as database:
+                database.execute(WITH_PHOTOS, [self.job])
+                kept[name] = [database.execute(NEWEST.format(key)).fetchnumpy() for key in KEYS]
+        return list(kept[name])
 
     def lenders(self, table: pa.Table) -> np.ndarray:
         """For each row, the position of the record that it borrows from, or -1."""
@@ -80,3 +85,16 @@ class EarlierPhotos:
                 flags = pa.array(map(flag_cell, table["flags"].to_pylist()))
                 cells["flags"] = compute.if_else(borrows, flags, table["flags"])
         return pa.table(cells | {"position": positions, "lender": lenders})
+
+    def lines(self, positions: np.ndarray, lenders: np.ndarray) -> list[bytes]:
+        """The records of rows from `take`, as JSON."""
+
+        def stored(positions: np.ndarray) -> list[bytes]:
+            records = self.catalogue.take(positions, ["record"])["record"]
+            return list(records.cast(pa.large_binary()).to_pylist())
+
+        lines, borrowers = stored(positions), np.flatnonzero(lenders >= 0)
+        for row, earlier in zip(borrowers, stored(lenders[borrowers]), strict=True):
+            merged = with_photo(decode_record(lines[row]), decode_record(earlier))
+            lines[row] = msgspec.json.encode(merged)
+        return lines

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
 from hangtag.market.catalogue import POSITION, Catalogue, fetch, split
+from hangtag.market.corrections.overlay import CorrectedRows
 from hangtag.market.crawls import crawls_of
-from hangtag.market.photos import EarlierPhotos, with_photo
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.ledger.checkpoints import job_start
 from hangtag.shared.pages import canonical_page
@@ -153,7 +152,7 @@ class Selected:
     def __init__(self, catalogue: Catalogue, choice: Selection) -> None:
         choice.check(catalogue)
         self.catalogue, self.choice = catalogue, choice
-        self.photos = EarlierPhotos(catalogue, choice.job, choice.per.startswith("product"))
+        self.photos = CorrectedRows(catalogue, choice.job, choice.per.startswith("product"))
         self.positions = chosen_positions(catalogue, choice)
 
     def tables(self, columns: Sequence[str] = ()) -> Iterator[pa.Table]:
@@ -170,17 +169,7 @@ class Selected:
 
     def lines_of(self, table: pa.Table) -> list[bytes]:
         """The records of rows from `tables`, as JSON."""
-
-        def stored(positions: np.ndarray) -> list[bytes]:
-            records = self.catalogue.take(positions, ["record"])["record"]
-            return list(records.cast(pa.large_binary()).to_pylist())
-
-        lines, lenders = stored(table["position"].to_numpy()), table["lender"].to_numpy()
-        borrowers = np.flatnonzero(lenders >= 0)
-        for row, earlier in zip(borrowers, stored(lenders[borrowers]), strict=True):
-            merged = with_photo(decode_record(lines[row]), decode_record(earlier))
-            lines[row] = msgspec.json.encode(merged)
-        return lines
+        return self.photos.lines(table["position"].to_numpy(), table["lender"].to_numpy())
 
     def lines(self) -> Iterator[bytes]:
         for table in self.tables():

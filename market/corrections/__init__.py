@@ -1,0 +1,1 @@
+"""What people put right: kept beside the records, and laid over them as they are read."""

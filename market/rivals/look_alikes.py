@@ -18,19 +18,29 @@ class LookAlike(Listed, frozen=True):
     likeness: float
 
 
-def look_alikes(
-    selected: Selected, vector: np.ndarray, model: str, top: int
-) -> Iterator[LookAlike]:
-    location = selected.catalogue.store.location
+def assortment_of(selected: Selected) -> Assortment:
     if not (tables := list(selected.tables(COLUMNS))):
-        raise HangtagError(f"{location} holds no results that match")
-    photos = (products := Assortment(selected, tables, Brands())).photos
+        raise HangtagError(f"{selected.catalogue.store.location} holds no results that match")
+    return Assortment(selected, tables, Brands())
+
+
+def nearest(
+    products: Assortment, vector: np.ndarray, model: str, top: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Their rows and their likeness, the most alike first."""
+    photos, location = products.photos, products.selected.catalogue.store.location
     if model not in photos.numbers:
         cause = "other models saw its photos" if photos.numbers else "it has no photo embeddings"
         raise HangtagError(f"{location} cannot be searched, as {cause}; run its feed again")
     query = comparable(vector[None])
     (rows,) = photos.nearest(query, np.flatnonzero(photos.models == photos.numbers[model]), top)
     likeness = (photos.of(rows) @ query[0]).astype(float)
-    rows, likeness = rows[likeness >= LEAST_LIKENESS], likeness[likeness >= LEAST_LIKENESS]
+    return rows[likeness >= LEAST_LIKENESS], likeness[likeness >= LEAST_LIKENESS]
+
+
+def look_alikes(
+    selected: Selected, vector: np.ndarray, model: str, top: int
+) -> Iterator[LookAlike]:
+    rows, likeness = nearest(products := assortment_of(selected), vector, model, top)
     found = zip(listed(products, selling_prices(products), rows), numbers(likeness, 3), strict=True)
     return (LookAlike(*fields, alike) for fields, alike in found)  # type: ignore[arg-type, call-arg]

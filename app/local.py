@@ -46,6 +46,7 @@ class LocalRun:
         self.catalogue: Catalogue | None = None
         self.stored: StoredRecords | None = None
         self.writer: PartWriter | None = None
+        self.thumbnail_writer: PartWriter | None = None  # for records that are stored already
         if not (settings.no_photos or stages):
             from hangtag.pipeline.photos import Downloader
 
@@ -81,12 +82,18 @@ class LocalRun:
             else:
                 from hangtag.local_photos import PhotoRun, PhotoStages
 
+                previews, is_stored = 0, None
+                if self.catalogue is not None:
+                    store = self.catalogue.store
+                    store.thumbnails.refresh()
+                    previews, is_stored = self.settings.preview_limit, store.thumbnails.has
+                    self.thumbnail_writer = PartWriter(store.write_thumbnails)
+                    stack.callback(self.thumbnail_writer.close)
                 stages = self.stages or stack.enter_context(
                     closing(PhotoStages(self.settings, self.downloader))
                 )
                 self.backend, build = stages.engines.backend, stages.builder(self.job, pricer)
-                previews = self.settings.preview_limit if self.settings.results else 0
-                run = PhotoRun(stages, build, previews, self._keep, self._check)
+                run = PhotoRun(stages, build, previews, self._keep, self._check, is_stored)
                 yield from stack.enter_context(closing(run)).records(products)
         if self.catalogue is not None:
             self.catalogue.update()  # now, so that the next command and outside queries need not
@@ -111,7 +118,10 @@ class LocalRun:
         """Stores it, unless the location has the very same. Called from any thread."""
         if self.stored and (stored_at := self.stored.time_of(record)):
             self.skipped["already done"] += 1
-            return replace(record, processed_at=stored_at)
+            record = replace(record, processed_at=stored_at)
+            if self.thumbnail_writer:
+                self.thumbnail_writer.add([(record, extras)])
+            return record
         if self.writer:
             self.writer.add([(record, extras)])
         return record

@@ -12,6 +12,7 @@ from hangtag.pipeline.garments import VisionOutcome
 from hangtag.pipeline.photos import Downloader
 from hangtag.pipeline.pool import BATCH, VisionPool, Watch, unwatched
 from hangtag.pipeline.record import DetectedProduct, RecordBuilder
+from hangtag.pipeline.vision_cache import IsStored
 from hangtag.pricing.market_book import AnyPricer
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import Product, ProductWithPhoto, Record, Versions
@@ -61,7 +62,13 @@ class PhotoStages:
         options, classes = self.settings.options, self.engines.classes
         return RecordBuilder(job, options, versions, classes, pricer, self.cache)
 
-    def submit(self, product: Product, build: RecordBuilder, preview: bool = False) -> Future[Kept]:
+    def submit(
+        self,
+        product: Product,
+        build: RecordBuilder,
+        preview: bool = False,
+        is_stored: IsStored | None = None,
+    ) -> Future[Kept]:
         """Blocks while many photos are open. The future's callbacks run on the pool's threads."""
         kept: Future[Kept] = Future()
 
@@ -77,7 +84,8 @@ class PhotoStages:
             else:
                 kept.set_result(made)
 
-        (request,) = self.pool.requests([(product, preview)], self.settings.options, measure=True)
+        asked, options = [(product, preview)], self.settings.options
+        (request,) = self.pool.requests(asked, options, measure=True, is_stored=is_stored)
         self.open_downloads.acquire()
         if self.closed:
             self.open_downloads.release()
@@ -101,9 +109,10 @@ class PhotoRun:
         previews: int,
         keep: Callable[[Record, Extras | None], Record],
         check: Callable[[], None],
+        is_stored: IsStored | None = None,
     ) -> None:
         self.stages, self.build, self.previews = stages, build, previews
-        self.keep, self.check = keep, check
+        self.keep, self.check, self.is_stored = keep, check, is_stored
         self.stopping = threading.Event()
         self.ahead = threading.Semaphore(AHEAD)
         # Each position's record, and after the last one None, or what went wrong.
@@ -142,7 +151,8 @@ class PhotoRun:
                 self.ahead.acquire()
                 if self.stopping.is_set() or self.stages.closed:
                     return
-                kept = self.stages.submit(product, self.build, position < self.previews)
+                preview = position < self.previews
+                kept = self.stages.submit(product, self.build, preview, self.is_stored)
                 kept.add_done_callback(partial(self._finish, position))
                 position += 1
             self.finished.put((position, None))

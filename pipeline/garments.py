@@ -1,7 +1,7 @@
 """The stage with the networks: pictures in, classified garments with small crops out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import cv2
@@ -16,12 +16,11 @@ from hangtag.pipeline.appearance.colors import colors
 from hangtag.pipeline.appearance.complexity import complexity
 from hangtag.pipeline.appearance.crops import GarmentCrop
 from hangtag.pipeline.embedding import projected
+from hangtag.pipeline.previews import Outline, outline_of, preview_of
 from hangtag.pipeline.shortcut import predict_from_masks
 from hangtag.shared.errors import ProductError
 from hangtag.shared.images import Picture
 from hangtag.shared.records import Color, Mask, Options, Preview
-
-PREVIEW_SIDE = 192  # a report's card, in about 4 KB
 
 
 class Appearance(Struct, frozen=True):
@@ -44,12 +43,13 @@ class Detection:
     attributes: dict[str, tuple[str, float]] | None = None
     embedding: np.ndarray | None = None  # float16
     compact: bytes | None = None  # the compact form of the embedding, which is always kept
+    outline: Outline = ()  # so that a thumbnail can be drawn later without the engines
 
 
 @dataclass(frozen=True)
 class VisionResult:
     garments: list[Detection]
-    preview: Preview | None = None
+    preview: Preview | int | None = None  # a number is the id of one that is stored already
     cache_key: str | None = None  # where the vision cache is to keep it
 
 
@@ -81,31 +81,20 @@ def detection_of(picture: Picture, garment: Prediction, asked: VisionOptions) ->
         if options.embeddings and embedding is not None
         else None,
         compact=None if embedding is None else projected(embedding),
+        outline=outline_of(region),
     )
 
 
-def outline_of(mask: np.ndarray) -> str:
-    contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    points = (cv2.approxPolyDP(contour, 0.7, closed=True).ravel().tolist() for contour in contours)
-    return "".join(f"M{' '.join(map(str, corners))}Z" for corners in points)
+def with_preview(result: VisionResult, picture: Picture) -> VisionResult:
+    garments = ((one.box, one.outline) for one in result.garments)
+    return replace(result, preview=preview_of(picture, garments))
 
 
 def result_of(
     picture: Picture, garments: Sequence[Prediction], options: VisionOptions
 ) -> VisionResult:
-    detections = [detection_of(picture, garment, options) for garment in garments]
-    if not options.preview:
-        return VisionResult(detections)
-    width, height = (
-        max(1, round(side * PREVIEW_SIDE / max(picture.size))) for side in picture.size
-    )
-    small = cv2.resize(picture.pixels, (width, height), interpolation=cv2.INTER_AREA)
-    jpeg = cv2.imencode(".jpg", small[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 75])[1].tobytes()
-    outlines = [
-        (detection.box, outline_of(garment.region.mask(width, height)))
-        for detection, garment in zip(detections, garments, strict=True)
-    ]
-    return VisionResult(detections, Preview(jpeg, (width, height), outlines))
+    result = VisionResult([detection_of(picture, garment, options) for garment in garments])
+    return with_preview(result, picture) if options.preview else result
 
 
 def predict(

@@ -15,7 +15,7 @@ from hangtag.pipeline.garments import VisionOptions, VisionOutcome, find_garment
 from hangtag.pipeline.photos import Download, picture_of
 from hangtag.pipeline.processes import VisionProcess
 from hangtag.pipeline.titles import shortcut_superclass, title_category
-from hangtag.pipeline.vision_cache import PhotoRequest, VisionCache
+from hangtag.pipeline.vision_cache import IsStored, PhotoRequest, VisionCache
 from hangtag.shared.records import Options, Product
 from hangtag.shared.storage.key_value import KeyValueStore
 
@@ -53,7 +53,11 @@ class VisionPool:
             thread.start()
 
     def requests(
-        self, asked: Sequence[tuple[Product, bool]], options: Options, measure: bool = False
+        self,
+        asked: Sequence[tuple[Product, bool]],
+        options: Options,
+        measure: bool = False,
+        is_stored: IsStored | None = None,
     ) -> list[PhotoRequest]:
         """For each product, and whether it gets a preview."""
         taxonomy, requests = self.engines.classes.taxonomy, []
@@ -61,7 +65,8 @@ class VisionPool:
             title = title_category(product, taxonomy)
             shortcut = shortcut_superclass(title, taxonomy, options)
             vision = VisionOptions(options, preview, shortcut, measure)
-            requests.append(PhotoRequest(product.signed_url or product.image_url, vision, title))
+            url = product.signed_url or product.image_url
+            requests.append(PhotoRequest(url, vision, title, is_stored))
         return self.cache.with_validators(requests) if self.cache else requests
 
     def submit(self, download: Download, request: PhotoRequest) -> Future[VisionOutcome]:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from hangtag.pipeline.appearance.crops import CROP_SIDE, GarmentCrop
 from hangtag.pipeline.garments import Appearance, Detection
+from hangtag.pipeline.previews import Outline
 from hangtag.shared.records import Mask
 
 # The quickest settings: a crop is encoded once and read once.
@@ -16,7 +17,9 @@ PNG = (
 )
 
 
-class PackedDetection(Struct, frozen=True, omit_defaults=True):
+class PackedDetection(Struct, frozen=True, array_like=True):
+    """Without the fields' names, which would be a tenth of the vision cache."""
+
     probabilities: bytes
     box: tuple[int, int, int, int]
     mask: Mask | None
@@ -25,6 +28,7 @@ class PackedDetection(Struct, frozen=True, omit_defaults=True):
     embedding: bytes | None = None
     hints: dict[str, float] = {}
     compact: bytes | None = None
+    outline: Outline = ()
 
     @classmethod
     def of(cls, one: Detection) -> PackedDetection:
@@ -34,14 +38,14 @@ class PackedDetection(Struct, frozen=True, omit_defaults=True):
         )
         embedding = None if one.embedding is None else one.embedding.tobytes()
         shared = one.box, one.mask, crop, one.attributes
-        return cls(one.probabilities.tobytes(), *shared, embedding, hints, one.compact)
+        return cls(one.probabilities.tobytes(), *shared, embedding, hints, one.compact, one.outline)
 
     def unpacked(self) -> Detection:
         crop = unpack_crop(self.crop, self.hints) if isinstance(self.crop, bytes) else self.crop
         embedding = np.frombuffer(self.embedding, np.float16) if self.embedding else None
         probabilities = np.frombuffer(self.probabilities, np.float16)
         shared = self.box, self.mask, crop, self.attributes
-        return Detection(probabilities, *shared, embedding, self.compact)
+        return Detection(probabilities, *shared, embedding, self.compact, self.outline)
 
 
 def pack_crop(crop: GarmentCrop) -> bytes:

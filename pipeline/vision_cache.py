@@ -2,6 +2,9 @@
 
 The store has two kinds of entry. Under a digest of the photo, the engines and the options is the
 result. Under a digest of a URL are the validator and the photo's digest from the last download.
+
+A result has only its thumbnail's id. For a location that lacks that thumbnail, the photo is
+downloaded and the thumbnail drawn again, without the engines.
 """
 
 import hashlib
@@ -20,22 +23,25 @@ import hangtag.engines
 import hangtag.pipeline
 import hangtag.shared.images
 from hangtag.engines.loading import Engines
-from hangtag.pipeline.garments import VisionOptions, VisionOutcome, VisionResult
-from hangtag.pipeline.photos import Download
+from hangtag.pipeline.garments import VisionOptions, VisionOutcome, VisionResult, with_preview
+from hangtag.pipeline.photos import Download, attempt
 from hangtag.pipeline.serialization import PackedDetection
 from hangtag.shared.credentials import without_credentials
 from hangtag.shared.download.validators import Body, Validator
+from hangtag.shared.images import decode as decode_photo
 from hangtag.shared.locations import is_web
-from hangtag.shared.records import Preview, digest
+from hangtag.shared.records import digest
 from hangtag.shared.storage.key_value import KeyValueStore
+from hangtag.shared.storage.thumbnails import thumbnail_id
 from hangtag.text.lexicon import Category
 
 # A result is stored only once its colours are measured. So many are held in memory until then.
 IN_MEMORY = 512
 
 type Analyse = Callable[[list[Download], list[VisionOptions]], list[VisionOutcome]]
+type IsStored = Callable[[int], bool]  # whether the location has the thumbnail with that id
 
-decode_result = msgspec.msgpack.Decoder(tuple[list[PackedDetection], Preview | None]).decode
+decode_result = msgspec.msgpack.Decoder(tuple[list[PackedDetection], int | None]).decode
 decode_download = msgspec.msgpack.Decoder(tuple[Validator, str]).decode
 
 
@@ -43,6 +49,7 @@ class PhotoRequest(NamedTuple):
     url: str
     options: VisionOptions = VisionOptions()
     title: Category = Category()  # what the product's title names
+    is_stored: IsStored | None = None
     # From an earlier download: `cached` is the answer if the server confirms `validator`.
     validator: Validator | None = None
     cached: VisionResult | None = None
@@ -67,7 +74,10 @@ def store_results(store: KeyValueStore, outcomes: Iterable[VisionOutcome]) -> No
     store.put(
         {
             one.cache_key: msgspec.msgpack.encode(
-                (list(map(PackedDetection.of, one.garments)), one.preview)
+                (
+                    list(map(PackedDetection.of, one.garments)),
+                    one.preview and thumbnail_id(one.preview),
+                )
             )
             for one in outcomes
             if isinstance(one, VisionResult) and one.cache_key
@@ -90,6 +100,14 @@ def succeeded(download: Download) -> bool:
     return not (download.cancelled() or download.exception())
 
 
+def lacks_preview(result: VisionResult, request: PhotoRequest) -> bool:
+    return request.options.preview and result.preview is None
+
+
+def redrawn(result: VisionResult, download: Download) -> VisionOutcome:
+    return attempt(download, lambda file: with_preview(result, decode_photo(file)))
+
+
 def content_digest(download: Download) -> str | None:
     """None if no photo came."""
     if succeeded(download) and not getattr(file := download.result(), "not_modified", False):
@@ -107,12 +125,14 @@ class VisionCache:
         self.recent: OrderedDict[tuple[str, bool], Future[VisionOutcome]] = OrderedDict()
 
     def with_validators(self, requests: Sequence[PhotoRequest]) -> list[PhotoRequest]:
-        """A server is only asked whether a photo has changed if its result is at hand."""
+        """A server is only asked whether a photo has changed if nothing more is needed of it."""
         urls = [url_key(request.url) if is_web(request.url) else None for request in requests]
         earlier = [decoded(decode_download, value) or (None, None) for value in self._get(urls)]
         keys = list(map(self._key, (content for _, content in earlier), requests))
         return [
-            request._replace(validator=validator, cached=result) if result else request
+            request._replace(validator=validator, cached=result)
+            if result and not lacks_preview(result, request)
+            else request
             for request, (validator, _), result in zip(
                 requests, earlier, self._results(keys, requests), strict=True
             )
@@ -131,6 +151,9 @@ class VisionCache:
             file = downloads[index].result() if succeeded(downloads[index]) else None
             if isinstance(file, Body) and file.not_modified:
                 result = requests[index].cached
+            elif result and lacks_preview(result, requests[index]):
+                outcomes.append(redrawn(replace(result, cache_key=keys[index]), downloads[index]))
+                continue
             fresh: Future[VisionOutcome] = Future()
             outcomes.append(result or self._shared(keys[index], requests[index], fresh))
             if outcomes[-1] is fresh:
@@ -162,11 +185,13 @@ class VisionCache:
         self, keys: Sequence[str | None], requests: Sequence[PhotoRequest]
     ) -> list[VisionResult | None]:
         def result_in(value: bytes | None, request: PhotoRequest) -> VisionResult | None:
-            packed, preview = decoded(decode_result, value) or (None, None)
-            if packed is None or (request.options.preview and not preview):
+            packed, id = decoded(decode_result, value) or (None, None)
+            if packed is None:
                 return None
-            garments = [one.unpacked() for one in packed]
-            return VisionResult(garments, preview if request.options.preview else None)
+            is_stored = (
+                request.options.preview and id and request.is_stored and request.is_stored(id)
+            )
+            return VisionResult([one.unpacked() for one in packed], id if is_stored else None)
 
         return list(map(result_in, self._get(keys), requests))
 

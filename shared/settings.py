@@ -38,7 +38,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     colors: Annotated[int, Meta(ge=1, le=16)] = 5
     previews: (
         Annotated[str, Meta(pattern=r"\A(all|[0-9]{1,12})\Z")] | Annotated[int, Meta(ge=0)]
-    ) = 1000
+    ) = "all"
     allow_hosts: str = ""
     download_seconds: Annotated[float, Meta(gt=0, le=3600)] = 30
     max_image_bytes: Annotated[int, Meta(gt=0)] = 64_000_000

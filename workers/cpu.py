@@ -18,7 +18,7 @@ from hangtag.pipeline.record import RecordBuilder
 from hangtag.pipeline.text_only import TextRecordBuilder
 from hangtag.shared import metrics
 from hangtag.shared.errors import HangtagError
-from hangtag.shared.ledger.client import Batch, Route
+from hangtag.shared.ledger.client import Batch, Route, Stage
 from hangtag.shared.ledger.keeper import CheckpointKeeper
 from hangtag.shared.ledger.key_value import cache_store_in
 from hangtag.shared.records import Failure, Product, Record, Status, Versions, timestamp
@@ -66,6 +66,7 @@ class CpuStage:
                     work = self._from_text if batch.spec.options.no_photos else self._from_crops
                     products, kept = work(batch)
                 replaced = self.leases.ledger.replaced(batch, products)
+                lacking = self._lacking_thumbnails(kept)
             except BaseException:
                 self.leases.drop(batch)
                 raise
@@ -73,11 +74,12 @@ class CpuStage:
         time_taken = timestamp(batch.claimed)
         current = [
             (replace(record, processed_at=time_taken), extras)
-            for (record, extras), outdated in zip(kept, replaced, strict=True)
-            if not outdated
+            for line, (record, extras) in enumerate(kept)
+            if not replaced[line] and line not in lacking
         ]
+        records = [None if line in lacking else record for line, (record, _) in enumerate(kept)]
         # A batch counts as done only after its records are in the store.
-        finish = partial(self._finish, batch, products, [record for record, _ in kept])
+        finish = partial(self._finish, batch, products, records)
         self.writer.add(current, finish, urgent=batch.last_of_job)
         return Taken(batch)
 
@@ -116,6 +118,13 @@ class CpuStage:
                 kept += build([message.failed(verdict) if verdict else message.unpacked()])
         return products, kept
 
+    def _lacking_thumbnails(self, kept: Sequence[Kept]) -> set[int]:
+        """The lines that came with only the id of a thumbnail, which the location does not have."""
+        ids = {n: x.preview for n, (_, x) in enumerate(kept) if x and isinstance(x.preview, int)}
+        if ids:
+            self.store.thumbnails.refresh()
+        return {line for line, id in ids.items() if not self.store.thumbnails.has(id)}
+
     def _write(self, kept: Sequence[Kept]) -> None:
         """Job by job, so that one that cannot be stored costs the others nothing."""
         self.unstored = {}
@@ -131,27 +140,33 @@ class CpuStage:
                 fields = {"fields": {"job": job}}
                 log.warning("cannot store records, and keeps trying: %s", error, extra=fields)
 
-    def _finish(self, batch: Batch, products: list[Product], records: list[Record]) -> None:
+    def _finish(self, batch: Batch, products: list[Product], records: list[Record | None]) -> None:
         if problem := self.unstored.get(batch.job):
             self.leases.hand_back(batch, problem)
             return
         # Before the job can be seen to end, as the store may know of products that Redis has lost.
         if not self.checkpoints.knows(batch):
             self.checkpoints.sync(batch.job)
-        if self.leases.finish(batch, routes_of(products, records)):
-            for record in records:
+        if self.leases.finish(batch, routes_of(batch, products, records)):
+            for record in filter(None, records):
                 metrics.PRODUCTS.labels("cpu", record.status).inc()
                 metrics.LATENCY.observe(time.monotonic() - batch.enqueued)
             if batch.last_of_job:
                 self.checkpoints.sync(batch.job)
 
 
-def routes_of(products: list[Product], records: list[Record]) -> list[tuple[Route, list[bytes]]]:
-    """Failed products stay in Redis, for `hangtag retry`."""
-    groups: dict[tuple[Status, str], list[Product]] = defaultdict(list)
-    for product, record in zip(products, records, strict=True):
-        groups[record.status, record.error.code if record.error else ""].append(product)
+def routes_of(
+    batch: Batch, products: list[Product], records: list[Record | None]
+) -> list[tuple[Route, list[bytes]]]:
+    """Failed products stay in Redis, for `hangtag retry`. One with no record is redrawn."""
+    groups: dict[tuple[Stage | Status, str], list[int]] = defaultdict(list)
+    for line, record in enumerate(records):
+        cause = record.error.code if record and record.error else ""
+        groups[record.status if record else "gpu", cause].append(line)
     return [
-        (Route(status, len(group), cause=cause), [msgspec.json.encode(p) for p in group if cause])
-        for (status, cause), group in groups.items()
+        (
+            batch.route(to, lines, cause=cause, redraw=to == "gpu"),
+            [msgspec.json.encode(products[line]) for line in lines if cause or to == "gpu"],
+        )
+        for (to, cause), lines in groups.items()
     ]

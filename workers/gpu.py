@@ -25,7 +25,7 @@ from hangtag.shared import metrics
 from hangtag.shared.download.hosts import HostRules
 from hangtag.shared.download.retries import RetryPolicy
 from hangtag.shared.errors import HangtagError, Postponed, ProductError
-from hangtag.shared.ledger.client import Batch, Route
+from hangtag.shared.ledger.client import Batch
 from hangtag.shared.ledger.key_value import cache_store_in
 from hangtag.shared.records import Product
 from hangtag.shared.settings import Settings
@@ -109,7 +109,9 @@ class GpuStage:
             try:
                 products = [decode_product(line) for line in batch.lines]
                 asked = [(product, n < batch.previews) for n, product in enumerate(products)]
-                requests = self.pool.requests(asked, batch.spec.options)
+                # Only cpu workers know the location. They send back what it turns out to lack.
+                is_stored = None if batch.redraw else lambda _: True
+                requests = self.pool.requests(asked, batch.spec.options, is_stored=is_stored)
                 downloads = [self._start(batch, *numbered) for numbered in enumerate(requests)]
             except BaseException:
                 self.leases.drop(batch)
@@ -177,11 +179,11 @@ class GpuStage:
             self.leases.drop(batch)
 
     def _hand_on(self, batch: Batch, products: list[DetectedProduct]) -> None:
-        messages = []
-        again: dict[int, list[bytes]] = defaultdict(list)  # by the tries they will have had
+        messages: dict[int, bytes] = {}  # by line
+        again: dict[int, list[int]] = defaultdict(list)  # by the tries they will have had
         delays: dict[int, float] = defaultdict(float)
         counts: Counter[str] = Counter()
-        for line, detected in zip(batch.lines, products, strict=True):
+        for line, detected in enumerate(products):
             error = outcome if isinstance(outcome := detected.outcome, ProductError) else None
             if error and not isinstance(error, Postponed):
                 metrics.DOWNLOAD_FAILURES.labels(error.code).inc()
@@ -191,14 +193,17 @@ class GpuStage:
                 delays[tries] = max(delays[tries], min(wait, MAX_PAUSE))
                 counts["requeued"] += 1
             else:
-                messages.append(encode_message(detected, self.models))
+                messages[line] = encode_message(detected, self.models)
                 if isinstance(outcome, VisionResult):
                     counts["ok" if outcome.garments else "no_garment"] += 1
                 else:
                     counts["failed"] += 1
-        routes = [(Route("gpu", len(v), tries, delays[tries]), v) for tries, v in again.items()]
+        routes = []
+        for tries, lines in again.items():
+            route = batch.route("gpu", lines, tries=tries, delay=delays[tries], redraw=batch.redraw)
+            routes.append((route, [batch.lines[line] for line in lines]))
         if messages:
-            routes.append((Route("cpu", len(messages)), messages))
+            routes.append((batch.route("cpu", list(messages)), list(messages.values())))
         if self.leases.finish(batch, routes):
             for status, count in counts.items():
                 metrics.PRODUCTS.labels("gpu", status).inc(count)

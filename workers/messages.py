@@ -22,7 +22,7 @@ class CropMessage(Struct, frozen=True):
     segmenter: str
     classifier: str
     outcome: list[PackedDetection] | Failure
-    preview: Preview | None = None
+    preview: Preview | int | None = None
     taxonomy: str | None = None  # as JSON, unless it is the standard one
     cache_key: str | None = None
 

@@ -119,7 +119,7 @@ backend_option = click.option(
 previews_option = click.option(
     "--previews",
     metavar="N|all",
-    help="Keep thumbnails of the first N for `report`.  [default: 1000]",
+    help="Keep thumbnails of only the first N products.  [default: all]",
 )
 format_option = click.option(
     "--format",

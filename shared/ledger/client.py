@@ -23,7 +23,7 @@ Stage = Literal["gpu", "cpu"]
 STAGES: tuple[Stage, ...] = ("gpu", "cpu")
 SOCKET_SECONDS = 10  # half a lease, so that a dead connection is noticed before one lapses
 OUTAGE_SECONDS = 600  # how long a producer waits for an absent Redis
-MAX_WAITING_CROPS = 5000  # about 100 MB of Redis
+MAX_WAITING_CROPS = 5000  # about 100 MB of Redis, and 70 more with new thumbnails
 STORE_RETRY_SECONDS = 2  # boto3 has already tried three times in quick succession
 LIMITS = {"max_crops": MAX_WAITING_CROPS, "store_retry": STORE_RETRY_SECONDS * 1000}
 SCRIPTS = {
@@ -77,6 +77,8 @@ class Route(Struct, frozen=True):
     tries: int = 0
     delay: float = 0
     cause: str = ""
+    previews: int = 0  # this and the next, as in Batch
+    redraw: bool = False
 
 
 class Demand(NamedTuple):
@@ -104,6 +106,11 @@ class Batch:
     job_has_replacements: bool
     behind: Demand  # what was left when it was claimed
     previews: int  # how many of the first lines get one
+    redraw: bool  # the location lacks their thumbnails, whatever the vision cache says
+
+    def route(self, to: Stage | Status, lines: Sequence[int], **fields: Any) -> Route:
+        """For the lines with those numbers, in rising order."""
+        return Route(to, len(lines), previews=sum(n < self.previews for n in lines), **fields)
 
 
 def key(*parts: str) -> str:
@@ -204,6 +211,7 @@ class Ledger:
             job_has_replacements=bool(replaced),
             behind=Demand(*behind),
             previews=int(fields.get("previews", 0)),
+            redraw=fields.get("redraw") == b"1",
         )
 
     def finish(

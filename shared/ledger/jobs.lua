@@ -83,9 +83,8 @@ local function add()
       if is_new(state, offer, fingerprint) then lines[#lines + 1], last = line, offer end
       if #lines == args.batch_size or (index == #products and #lines > 0) then
         local batch = {stage = stage, job = job, host = host, size = #lines, born = now}
+        batch.previews = math.max(0, math.min(#lines, args.previews - total - added))
         new_batch(batch, table.concat(lines, '\n'), 0, 0)
-        local previews = math.min(#lines, args.previews - total - added)
-        if previews > 0 then call('HSET', key('batch', batch.id), 'previews', previews) end
         added, lines = added + #lines, {}
       end
     end
@@ -103,9 +102,10 @@ end
 local function retry()
   local state, products = key('job', args.job), 0
   for _, entry in ipairs(call('LPOP', state .. ':failed', args.entries) or {}) do
-    local cause, host, size, payload = unpack(cjson.decode(entry))
+    local cause, host, size, payload, previews = unpack(cjson.decode(entry))
     if #args.causes == 0 or string.find(args.causes, ' ' .. cause .. ' ', 1, true) then
       local batch = {stage = first_stage(state), job = args.job, host = host, size = size, born = now}
+      batch.previews = previews or 0
       new_batch(batch, payload, 0, 0)
       call('HINCRBY', state, 'failed', -size)
       call('HINCRBY', state, 'cause:' .. cause, -size)

@@ -82,13 +82,15 @@ local function finish()
     local payload = ARGV[index + 1]
     if route.to == 'gpu' or route.to == 'cpu' then
       local batch = {stage = route.to, job = old.job, host = old.host, size = route.size, born = old.born}
+      batch.previews, batch.redraw = route.previews, route.redraw
       new_batch(batch, payload, route.tries, math.ceil(route.delay * 1000))
     else
       call('HINCRBY', state, route.to, route.size)
       note_progress(state)
       if route.to == 'failed' then
         call('HINCRBY', state, 'cause:' .. route.cause, route.size)
-        call('RPUSH', state .. ':failed', cjson.encode({route.cause, old.host, route.size, payload}))
+        local entry = {route.cause, old.host, route.size, payload, route.previews}
+        call('RPUSH', state .. ':failed', cjson.encode(entry))
       end
     end
   end

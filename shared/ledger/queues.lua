@@ -39,7 +39,8 @@ end
 local function new_batch(batch, payload, tries, delay)
   batch.id = serial()
   call('HSET', key('batch', batch.id), 'stage', batch.stage, 'job', batch.job, 'host', batch.host,
-    'size', batch.size, 'born', batch.born, 'tries', tries, 'payload', payload)
+    'size', batch.size, 'born', batch.born, 'tries', tries, 'payload', payload,
+    'previews', batch.previews, 'redraw', batch.redraw and 1 or 0)
   count(batch, 'queued', 1)
   if delay > 0 then
     call('ZADD', key(batch.stage, 'delayed'), now + delay, batch.id)

@@ -1,4 +1,4 @@
-"""Whole files under a folder or an S3 prefix, written atomically."""
+"""Files under a folder or an S3 prefix, written atomically."""
 
 import logging
 import os
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from hangtag.shared.storage.s3 import Bucket
 
 log = logging.getLogger(__name__)
+
+READS_AT_ONCE = 8  # hides S3's latency, within boto3's ten connections
 
 
 class Entry(NamedTuple):
@@ -46,9 +48,11 @@ class Folder:
         except OSError as error:
             raise HangtagError(f"cannot write to {self.root}: {error.strerror}") from error
 
-    def get(self, key: str) -> bytes:
+    def get(self, key: str, span: range | None = None) -> bytes:
+        """The whole file, or those bytes of it."""
         try:
-            return (self.root / key).read_bytes()
+            with open(self.root / key, "rb") as file:
+                return os.pread(file.fileno(), len(span), span.start) if span else file.read()
         except OSError as error:
             raise HangtagError(f"{self.root / key}: {error.strerror}") from error
 

@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import batched
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -16,8 +17,11 @@ from hangtag.shared import embeddings
 from hangtag.shared.embeddings import StoredEmbeddings
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import SCHEMA, Preview, Record
-from hangtag.shared.storage.blobs import Entry, open_blobs
+from hangtag.shared.storage.blobs import READS_AT_ONCE, Entry, open_blobs
 from hangtag.shared.storage.formats import check_format
+
+if TYPE_CHECKING:
+    from hangtag.shared.storage.thumbnails import ThumbnailStore
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +29,9 @@ PART = re.compile(r"(.*/)?part-[^/]*\.jsonl")
 # Since 0.3, a part's name ends with its number of records, so that a cut one is noticed.
 RECORD_COUNT = re.compile(r"-n(\d{1,9})\.jsonl$")
 DAY = re.compile(r"day=([\d-]+)/[^/]*$")
-PREVIEWS = "_previews/"  # Athena skips names that begin with an underscore
-PREVIEW_PART = re.compile(r".*/previews-[^/]*\.jsonl")
 EMBEDDINGS = re.compile(r"(.*/)?_embeddings-[^/]*\.msgpack")
 LINES_REPORTED = 3  # of one part; a foreign file may have millions
-PARTS_AT_ONCE = 8  # hides S3's latency, within boto3's ten connections
+PARTS_AT_ONCE = READS_AT_ONCE
 
 decode_record = msgspec.json.Decoder(Record).decode
 
@@ -37,18 +39,11 @@ decode_record = msgspec.json.Decoder(Record).decode
 class Extras(NamedTuple):
     """What is stored beside a record, not in it."""
 
-    preview: Preview | None = None
+    preview: Preview | int | None = None  # a number is the id of one that is stored already
     embedding: bytes | None = None
 
 
 Kept = tuple[Record, Extras | None]
-
-
-class StoredPreview(msgspec.Struct):
-    job: str
-    offer: str
-    preview: Preview
-    schema: int = SCHEMA
 
 
 class _AnyRecord(msgspec.Struct):
@@ -105,8 +100,15 @@ class ResultStore:
         self.blobs = open_blobs(location)
         self.blobs.check(write)
 
+    @cached_property
+    def thumbnails(self) -> ThumbnailStore:
+        from hangtag.shared.storage.thumbnails import ThumbnailStore  # NumPy is slow to import
+
+        return ThumbnailStore(self.blobs)
+
     def write(self, kept: Sequence[Kept]) -> None:
-        """One part for each job among them, with its embeddings and previews if it has any."""
+        """One part for each job among them, with its embeddings if it has any."""
+        self.write_thumbnails(kept)  # first, so that whoever finds a record finds its thumbnail
         now, encode = datetime.now(UTC), msgspec.json.Encoder().encode_lines
         for job in dict.fromkeys(record.job for record, _ in kept):
             ours = [(record, extras or Extras()) for record, extras in kept if record.job == job]
@@ -117,22 +119,15 @@ class ResultStore:
                 stored = StoredEmbeddings(vectors, embeddings.PROJECTION, embeddings.FORMAT)
                 self.blobs.put(embeddings_key(part), msgspec.msgpack.encode(stored))
             self.blobs.put(part, encode([record for record, _ in ours]))
-            # Last, and never an error, so that a write that is tried again repeats nothing.
-            if previews := [StoredPreview(job, r.offer, x.preview) for r, x in ours if x.preview]:
-                try:
-                    self.blobs.put(f"{PREVIEWS}{folder}/previews-{name}.jsonl", encode(previews))
-                except HangtagError as error:
-                    log.warning("thumbnails are left out: %s", error)
 
-    def previews(self, job: str | None = None) -> Iterator[StoredPreview]:
-        """The newest first. One that cannot be read is only a picture, and is left out."""
-        prefix = PREVIEWS + (f"job={check_job_name(job)}/" if job else "")
-        parts = sorted(self.blobs.entries(PREVIEW_PART, prefix), key=written_order, reverse=True)
-        decode = msgspec.json.Decoder(StoredPreview).decode
-        for _, content in self.contents(parts):
-            for line in content.splitlines():
-                with suppress(ValueError):
-                    yield decode(line)
+    def write_thumbnails(self, kept: Sequence[Kept]) -> None:
+        """Never an error: they are only pictures, and the next crawl stores what is lacking."""
+        seen = [((r.image_url, r.processed_at), x.preview) for r, x in kept if x and x.preview]
+        try:
+            if seen:
+                self.thumbnails.add(seen)
+        except HangtagError as error:
+            log.warning("thumbnails are left out: %s", error)
 
     def embeddings(
         self, parts: Sequence[Entry], report: Callable[[str], None]

@@ -1,10 +1,11 @@
-"""Whole objects under an S3 prefix. Credentials and endpoint come from the AWS_* variables."""
+"""Objects under an S3 prefix. Credentials and endpoint come from the AWS_* variables."""
 
 import base64
 import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import boto3
@@ -68,9 +69,12 @@ class Bucket:
                 Bucket=self.bucket, Key=self.prefix + key, Body=content, ContentMD5=md5
             )
 
-    def get(self, key: str) -> bytes:
+    def get(self, key: str, span: range | None = None) -> bytes:
+        """The whole object, or those bytes of it."""
+        ask = partial(self.client.get_object, Bucket=self.bucket, Key=self.prefix + key)
+
         def request() -> StreamingBody:
-            return self.client.get_object(Bucket=self.bucket, Key=self.prefix + key)["Body"]
+            return (ask(Range=f"bytes={span[0]}-{span[-1]}") if span else ask())["Body"]
 
         with self.explaining(key):
             # boto3 retries a request, but not the reading of its body.

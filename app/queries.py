@@ -29,8 +29,9 @@ def open_catalogue(location: Location | None) -> Catalogue:
     return Catalogue.open(settings.results, settings)
 
 
-def holding_results(location: Location | None) -> Catalogue:
-    if not (catalogue := open_catalogue(location)):
+def holding_results(location: Location | Catalogue | None) -> Catalogue:
+    catalogue = location if isinstance(location, Catalogue) else open_catalogue(location)
+    if not catalogue:
         raise HangtagError(f"{catalogue.store.location} holds no results")
     return catalogue
 
@@ -94,7 +95,7 @@ def select(
 
 
 def changes(
-    location: Location | None,
+    location: Location | Catalogue | None,
     *,
     since: Day = None,
     until: Day = None,
@@ -107,7 +108,7 @@ def changes(
 
 
 def comparison(
-    location: Location | None,
+    location: Location | Catalogue | None,
     shop: str,
     *,
     against: Names = (),

@@ -16,8 +16,10 @@ if TYPE_CHECKING:
         stream,
     )
     from hangtag.client import Client
+    from hangtag.frames import Records, to_arrow, to_pandas, to_polars
     from hangtag.shared.errors import HangtagError
     from hangtag.shared.records import Product, Record
+    from hangtag.tagger import Tagger
 
     __version__: str
 
@@ -26,6 +28,8 @@ __all__ = [
     "HangtagError",
     "Product",
     "Record",
+    "Records",
+    "Tagger",
     "changes",
     "classify",
     "compare",
@@ -35,6 +39,9 @@ __all__ = [
     "run",
     "similar",
     "stream",
+    "to_arrow",
+    "to_pandas",
+    "to_polars",
 ]
 
 _HOMES = {
@@ -42,6 +49,8 @@ _HOMES = {
     "HangtagError": "shared.errors",
     "Product": "shared.records",
     "Record": "shared.records",
+    "Tagger": "tagger",
+    **dict.fromkeys(["Records", "to_arrow", "to_pandas", "to_polars"], "frames"),
 }
 
 

@@ -8,13 +8,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING, Any, overload
 
-from hangtag.producer.feeds.inputs import Input, check_exists, read_inputs
+from hangtag.frames import Records
+from hangtag.producer.feeds.inputs import Input, check_exists, is_one_input, read_inputs
 from hangtag.producer.feeds.reader import Reading, needs_for
 from hangtag.shared.records import Record
 from hangtag.shared.settings import LOCAL_JOB, Settings
 
 if TYPE_CHECKING:
     from hangtag.categories import Classified
+    from hangtag.local_photos import PhotoStages
     from hangtag.market.changes import Change
     from hangtag.market.rivals.comparison import Compared
     from hangtag.market.rivals.look_alikes import LookAlike
@@ -26,11 +28,12 @@ if TYPE_CHECKING:
 Location = str | os.PathLike[str]
 
 
-def flattened(inputs: Iterable[Input | Iterable[Input]]) -> Iterator[Input]:
-    return chain.from_iterable(
-        item if isinstance(item, Iterable) and not isinstance(item, str | Mapping) else [item]
-        for item in inputs
-    )
+def flattened(inputs: Iterable[Any]) -> Iterator[Input]:
+    return chain.from_iterable([item] if is_one_input(item) else item for item in inputs)
+
+
+def has_iterator(inputs: Iterable[object]) -> bool:
+    return any(isinstance(item, Iterator) for item in inputs)
 
 
 def stream(
@@ -41,26 +44,31 @@ def stream(
 ) -> Iterator[Record]:
     """Yields a record for each offer, in order, in bounded memory.
 
-    An input is a feed, image, folder or URL, a dict of a product's fields, or an iterable of those.
+    An input is a feed, image, folder or URL, a dict of a product's fields, a photo's bytes, a PIL
+    image, a pandas or Polars frame, or an iterable of those.
     With `out` the records are also stored there, and those it already holds are not stored again.
     `settings` are those of `hangtag run`, such as `masks=True`, `colors=3` or `book="book.json"`.
     With no `book`, prices are learned from the inputs and from `out`. If an input is an iterator,
     records come as it yields, and only `out` is learned from.
     Raises HangtagError for unusable input or settings; a bad product gets a `failed` record.
     """
-    lazy = any(isinstance(item, Iterator) for item in inputs)
-    return _records(inputs, lazy, job, Settings.load(results=out, **settings))
+    return records_of(inputs, has_iterator(inputs), job, Settings.load(results=out, **settings))
 
 
-def _records(
-    inputs: tuple[Input | Iterable[Input], ...], lazy: bool, job: str, settings: Settings
+def records_of(
+    inputs: tuple[Input | Iterable[Input], ...],
+    lazy: bool,
+    job: str,
+    settings: Settings,
+    stages: PhotoStages | None = None,
 ) -> Iterator[Record]:
     from hangtag.books import is_live
     from hangtag.local import LocalRun
 
     check_exists(inputs)
     products = read_inputs(flattened(inputs), Reading(needs_for(settings)), settings)
-    return iter(LocalRun(products, settings, job, lazy or any(map(is_live, inputs))))
+    live = lazy or any(map(is_live, inputs))
+    return iter(LocalRun(products, settings, job, live, stages=stages))
 
 
 def run(
@@ -68,9 +76,9 @@ def run(
     out: Location | None = None,
     job: str = LOCAL_JOB,
     **settings: Any,
-) -> list[Record]:
+) -> Records:
     """`stream`, run to the end. Prices are also learned from iterators."""
-    return list(_records(inputs, False, job, Settings.load(results=out, **settings)))
+    return Records(records_of(inputs, False, job, Settings.load(results=out, **settings)))
 
 
 def results(

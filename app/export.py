@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 import msgspec
 import pyarrow as pa
 from msgspec import Struct, inspect
-from pyarrow import parquet
+from pyarrow import compute, parquet
 
 from hangtag.market.rows import OFFERS, ROWS_AT_ONCE, Row, plain_rows, price_cells, table_of
 from hangtag.market.selection import Selected
@@ -33,18 +33,29 @@ QUOTES = pa.schema(
 )
 ARROW_TYPES: dict[type, pa.DataType] = {
     inspect.StrType: pa.string(),
+    inspect.LiteralType: pa.string(),
     inspect.FloatType: pa.float64(),
     inspect.IntType: pa.int64(),
     inspect.BoolType: pa.bool_(),
+    inspect.ListType: pa.list_(pa.string()),
 }
 RIVAL_FIELDS = "shop title listed_price currency implied_price same score likeness weight url id"
+
+
+def with_flat_flags(table: pa.Table) -> pa.Table:
+    """Separated by spaces, as in a table of records."""
+    at = table.schema.get_field_index("flags")
+    if at < 0 or not pa.types.is_list(table.field(at).type):
+        return table
+    joined = compute.binary_join(table[at], " ")
+    return table.set_column(at, "flags", compute.if_else(compute.equal(joined, ""), None, joined))
 
 
 def write_tables(
     tables: Iterable[pa.Table], kind: str, file: BinaryIO, for_spreadsheet: bool
 ) -> None:
     """There is at least one table, and all have the same columns."""
-    first = next(tables := iter(tables))
+    first = next(tables := iter(tables if kind == "jsonl" else map(with_flat_flags, tables)))
     names, tables = first.column_names, chain([first], tables)
     rows = chain.from_iterable(map(plain_rows, tables))
     if kind == "parquet":
@@ -109,4 +120,6 @@ def struct_tables(kind: type[Struct], rows: Iterable[Any], rivals: int = 0) -> I
         table = table_of(batch, schema)
         if "date" in own:
             table = table.set_column([*own].index("date"), "date", table["date"].cast(pa.date32()))
+        if "flags" in own:  # last, as it came later than the rivals' columns
+            table = table.drop_columns("flags").append_column("flags", table["flags"])
         yield table

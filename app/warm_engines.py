@@ -79,7 +79,7 @@ def load_engines(settings: Settings) -> Engines:
 
 
 def unload() -> None:
-    """Frees the memory of the models that `run` keeps loaded. A Tagger's stay until it closes."""
+    """The next caller loads afresh."""
     _by_process[-1].unload()
 
 

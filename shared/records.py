@@ -8,6 +8,8 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
+from hangtag.shared.notebook import record_html
+
 SCHEMA = 1
 Status = Literal["ok", "no_garment", "failed"]
 Verdict = Literal["below", "within", "above"]
@@ -194,6 +196,9 @@ class Record(Listing, frozen=True, kw_only=True):
         """The record as it reads from JSON."""
         plain: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self))
         return plain
+
+    def _repr_html_(self) -> str:
+        return record_html(self)
 
 
 class ProductWithPhoto(Product, frozen=True, kw_only=True):

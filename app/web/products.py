@@ -11,8 +11,8 @@ from fastapi import APIRouter, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from hangtag.producer.feeds.given_photos import with_photo
-from hangtag.producer.feeds.reader import Feed, Reading, needs_for
+from hangtag.producer.feeds.given_photos import FeedWithPhotos
+from hangtag.producer.feeds.reader import Reading, needs_for
 from hangtag.shared import metrics
 from hangtag.shared.errors import HangtagError, ProductError
 from hangtag.shared.locations import is_web
@@ -36,8 +36,6 @@ REFUSALS = {
     429: "Too many requests are waiting.",
     503: "The models or the prices cannot be loaded.",
 }
-
-type Row = tuple[Any, bytes | None]  # a product's fields, and its photo if that was uploaded
 
 
 @cache
@@ -84,7 +82,7 @@ def array_in(text: bytes | str) -> list[Any]:
     return list(map(decoded, items))
 
 
-async def uploads_in(request: Request) -> list[Row]:
+async def uploads_in(request: Request) -> list[Any]:
     photos, shared = [], {}
     try:
         async with request.form(max_files=MAX_PRODUCTS + 1, max_part_size=MAX_BODY_BYTES) as form:
@@ -104,35 +102,34 @@ async def uploads_in(request: Request) -> list[Row]:
     rows = array_in(shared.pop("products")) if "products" in shared else [{}] * len(photos)
     if len(rows) != len(photos):
         raise HTTPException(400, f"there are {len(photos)} photos and {len(rows)} products")
-    merged = (shared | row if isinstance(row, dict) else row for row in rows)
-    return list(zip(merged, photos, strict=True))
+    return [
+        shared | row | {"image_url": photo} if isinstance(row, dict) else row
+        for row, photo in zip(rows, photos, strict=True)
+    ]
 
 
-async def rows_in(request: Request) -> list[Row]:
+async def rows_in(request: Request) -> list[Any]:
     try:
         async with asyncio.timeout(BODY_SECONDS):
             if request.headers.get("content-type", "").lower().startswith(FORM):
                 return await uploads_in(request)
-            return [(row, None) for row in array_in(await request.body())]
+            return array_in(await request.body())
     except TimeoutError, ClientDisconnect:
         raise HTTPException(408, f"the request did not arrive within {BODY_SECONDS} s") from None
 
 
-def read_products(rows: Sequence[Row], settings: Settings) -> list[Asked]:
+def read_products(rows: Sequence[Any], settings: Settings) -> list[Asked]:
     base = settings.base if settings.base and is_web(settings.base) else None
-    feed = Feed("request", HOME, Reading(needs_for(settings), base=base))
+    feed = FeedWithPhotos("request", HOME, Reading(needs_for(settings), base=base))
 
-    def read(position: int, row: Any, photo: bytes | None) -> Asked:
+    def read(position: int, row: Any) -> Asked:
         def failed(error: ProductError) -> Asked:
             return Asked(Product(id=str(position), image_url=""), error)
 
         if not isinstance(row, dict):
             return failed(ProductError("bad_product", "not a JSON object that can be read"))
         try:
-            if photo is None:
-                product = feed.product(row, position)
-            else:
-                product = with_photo(photo, row, position, feed)
+            product = feed.product(row, position)
         except Exception as error:
             return failed(ProductError.unexpected(error))
         if isinstance(product, str):
@@ -143,7 +140,7 @@ def read_products(rows: Sequence[Row], settings: Settings) -> list[Asked]:
             return Asked(product, ProductError("file_refused", problem))
         return Asked(product)
 
-    return [read(position, *row) for position, row in enumerate(rows, 1)]
+    return [read(position, row) for position, row in enumerate(rows, 1)]
 
 
 def product_routes(service: Service) -> APIRouter:
@@ -151,7 +148,7 @@ def product_routes(service: Service) -> APIRouter:
     routes, places, threads = APIRouter(), asyncio.Semaphore(AT_ONCE), CapacityLimiter(AT_ONCE)
     admitted, in_flight = 0, metrics.IN_FLIGHT.labels(STAGE)
 
-    def answer(rows: Sequence[Row]) -> Response:
+    def answer(rows: Sequence[Any]) -> Response:
         in_flight.inc(len(rows))
         try:
             return json_response(service.records(read_products(rows, service.settings)))

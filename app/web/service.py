@@ -32,7 +32,7 @@ class Asked(NamedTuple):
 
 class Market(NamedTuple):
     pricer: AnyPricer
-    version: object  # of what it was learned from
+    version: str | None  # of what it was learned from
 
 
 @contextmanager
@@ -120,7 +120,7 @@ class Service:
         catalogue = None if self.settings.book else catalogue_at(self.settings)
         if catalogue is None and self.settings.results and not self.settings.book:
             raise HangtagError(f"{self.settings.results} cannot be read")
-        version = None if catalogue is None else catalogue.segments
+        version = None if catalogue is None else catalogue.version
         if last and last.version == version:
             return last
         nothing: Iterator[Product] = iter(())

@@ -1,4 +1,4 @@
-"""Expands what a user names (feeds, images, folders, URLs, standard input) into products."""
+"""Expands what a user gives (feeds, frames, images, folders, URLs, a pipe) into products."""
 
 import logging
 import os
@@ -11,6 +11,8 @@ from typing import Any
 import msgspec
 
 from hangtag.producer.feeds.containers import FEED_SUFFIXES, is_image
+from hangtag.producer.feeds.frames import Frame, FrameFeed, is_frame
+from hangtag.producer.feeds.given_photos import FeedWithPhotos, Photo, is_photo
 from hangtag.producer.feeds.reader import Feed, Reading, opener
 from hangtag.producer.feeds.remote import Web
 from hangtag.shared.credentials import without_credentials
@@ -24,13 +26,20 @@ __all__ = [
     "Input",
     "check_exists",
     "estimate_count",
+    "is_one_input",
     "read_inputs",
     "single_product",
 ]
 
 log = logging.getLogger(__name__)
 
-Input = str | os.PathLike[str] | Product | Mapping[str, Any]
+type Input = str | os.PathLike[str] | Product | Mapping[str, Any] | Photo | Frame
+
+
+def is_one_input(item: object) -> bool:
+    """As opposed to a collection of them."""
+    is_several = isinstance(item, Iterable) and not isinstance(item, str | Mapping)
+    return not is_several or is_photo(item) or is_frame(item)
 
 
 def check_exists(inputs: Iterable[object]) -> None:
@@ -95,6 +104,12 @@ def read_input(item: Input, position: int, here: Feed, named: Feed, web: Web) ->
 
     if isinstance(item, Product | Mapping):
         return [single_product(item, position, here)]
+    if is_photo(item):
+        return [single_product({"image_url": item}, position, here)]
+    if is_frame(item):
+        return FrameFeed(item, f"input {position}", here.base, reading)
+    if not isinstance(item, str | os.PathLike):
+        raise HangtagError(f"input {position}: a {type(item).__name__} is no kind of input")
     name = os.fspath(item)
     if name == "-":
         # A descriptor of its own, so that a read still waiting does not hold up the exit.
@@ -119,7 +134,7 @@ def read_input(item: Input, position: int, here: Feed, named: Feed, web: Web) ->
 def read_inputs(inputs: Iterable[Input], reading: Reading, settings: Settings) -> Iterator[Product]:
     """An input that cannot be read is raised at the end, so that it costs the others nothing."""
     reading = replace(reading, base=reading.base or settings.base)
-    here, web = Feed("input", os.getcwd(), reading), Web(reading, settings)
+    here, web = FeedWithPhotos("input", os.getcwd(), reading), Web(reading, settings)
     named = Feed(here.name, here.base, replace(reading, base=None))
     problem = None
     for position, item in enumerate(inputs, 1):

@@ -121,7 +121,6 @@ class LocalRun:
             record = replace(record, processed_at=stored_at)
             if self.thumbnail_writer:
                 self.thumbnail_writer.add([(record, extras)])
-            return record
-        if self.writer:
+        elif self.writer:
             self.writer.add([(record, extras)])
-        return record
+        return self.stored.corrected(record, extras) if self.stored else record

@@ -14,7 +14,7 @@ from hangtag.books import choose_pricer, read_aliases
 from hangtag.pricing.book import PriceBook, starter_book
 from hangtag.pricing.evidence import inherited_widenings
 from hangtag.pricing.pricer import Method, Pricer
-from hangtag.pricing.quotes import Quote, quote_of, repriced
+from hangtag.pricing.quotes import Quote, quote_of
 from hangtag.pricing.rates import read_rates
 from hangtag.producer.feeds.inputs import FEED_SUFFIXES, Input, read_inputs
 from hangtag.producer.feeds.reader import Feed, Reading
@@ -126,7 +126,9 @@ def quoting(
             product = replace(product, date=date, currency=currency)
         if not isinstance(offer, Record):
             return quote_of(pricer, product, explain)
-        record = repriced(pricer, offer, product) if offer.garments else offer
+        from hangtag.market.corrections.prices import requoted  # feeds need no catalogue
+
+        record = requoted(pricer, offer, product) if offer.garments else offer
         if explain and record.price:
             explanation = pricer.explain(product, offer.garments)
             return ExplainedRecord(**asdict(record), explanation=explanation)

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date
 from itertools import accumulate, chain, groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -63,7 +63,7 @@ class Catalogue:
         self.store, self.settings = store, settings
         self.files = CatalogueFiles(store, settings)
         self.segments: list[Segment] = []
-        self.derived: dict[object, Any] = {}  # what readers worked out from these very segments
+        self.derived: dict[object, Any] = {}
         self.corrections = Corrections(self)
         self.update()
 
@@ -87,6 +87,12 @@ class Catalogue:
     def version(self) -> str:
         """Differs whenever the segments or the corrections do."""
         return digest([one.span for one in self.segments], self.corrections.version)
+
+    def derive[T](self, name: object, make: Callable[[Catalogue], T]) -> T:
+        """What `make` gives, kept until the segments change."""
+        if name not in (derived := self.derived):
+            derived[name] = make(self)
+        return cast(T, derived[name])
 
     def update(self) -> None:
         # The catalogue's keys sort first, so every part of a listed segment is listed too.

@@ -9,8 +9,9 @@ import pyarrow as pa
 from msgspec import Struct
 
 from hangtag.market.catalogue import POSITION, Catalogue, fetch
+from hangtag.market.corrections.flags import correction_flags
+from hangtag.market.corrections.overlay import CorrectedRows
 from hangtag.market.crawls import Crawl, crawls_of
-from hangtag.market.photos import EarlierPhotos
 from hangtag.market.rows import plain_rows
 from hangtag.market.selection import Filters
 
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 Kind = Literal["new", "gone", "back", "price_up", "price_down"]
 ROWS_AT_ONCE = 100_000  # each batch reads its segments again, so not fewer
 PARTIAL_REPORTED = 10  # a long history has many, and the latest matter most
-DETAILS = "shop country id url title brand superclass subclass image_url".split()
+DETAILS = "shop country id url title brand superclass subclass image_url flags".split()
 NOTHING = pa.schema(
     {"change": pa.string(), "date": pa.date32(), "old_price": pa.float64()}
     | {"new_price": pa.float64(), "currency": pa.string(), "percent": pa.float64()}
@@ -44,6 +45,7 @@ class Change(Struct, frozen=True, kw_only=True):
     percent: float | None
     old_date: str | None  # when it was last seen before
     image_url: str
+    flags: list[str] = []  # those that come of corrections
 
 
 # A product's price on a day is the lowest among its photos, as colourways may share an id.
@@ -160,10 +162,13 @@ class Changes:
     def tables(self) -> Iterator[pa.Table]:
         """With the columns of `Change`, by date and shop. There is at least one."""
         found = self._found() if self.crawls else NOTHING
-        photos = EarlierPhotos(self.catalogue, None, for_failures=True)
+        photos = CorrectedRows(self.catalogue, None, for_failures=True)
         for start in range(0, len(found) or 1, ROWS_AT_ONCE):
             some = found.slice(start, ROWS_AT_ONCE)
             table = photos.take(some["position"].to_numpy(), [*DETAILS, *self.filters.columns])
+            table = table.set_column(
+                DETAILS.index("flags"), "flags", correction_flags(table["flags"])
+            )
             for name in some.column_names[:-1]:
                 table = table.append_column(name, some[name])
             yield self.filters.apply(table).select(Change.__struct_fields__)

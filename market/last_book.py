@@ -1,6 +1,7 @@
 """The default book as last learned at a location, so that adding a few products needs no new fit.
 
-It is kept outside the catalogue, because the prices of such products depend on it.
+It is kept outside the catalogue, because the prices of such products depend on it, and
+those of corrected products.
 """
 
 from contextlib import suppress
@@ -25,6 +26,12 @@ class Saved(msgspec.Struct):
     book: bytes
 
 
+def last_learned(store: ResultStore) -> MarketBook | None:
+    with suppress(HangtagError, msgspec.DecodeError):
+        return MarketBook.decode(msgspec.msgpack.decode(store.blobs.get(KEY), type=Saved).book)
+    return None
+
+
 @dataclass(frozen=True)
 class LastBook:
     store: ResultStore
@@ -38,12 +45,12 @@ class LastBook:
             with suppress(HangtagError, msgspec.DecodeError):
                 saved = msgspec.msgpack.decode(self.store.blobs.get(KEY), type=Saved)
                 new = abs(self.records - saved.records) + self.offers
-                if saved.inputs == self.inputs and new < NEW_OFFERS:
+                is_large = saved.products >= KEPT_FROM_PRODUCTS
+                if saved.inputs == self.inputs and new < NEW_OFFERS and is_large:
                     return MarketBook.decode(saved.book), saved.products
         return None
 
     def save(self, book: MarketBook, products: int) -> None:
-        if products >= KEPT_FROM_PRODUCTS:
-            saved = Saved(self.inputs, self.records + self.offers, products, book.content)
-            with suppress(HangtagError):  # a producer may only read
-                self.store.blobs.put(KEY, msgspec.msgpack.encode(saved))
+        saved = Saved(self.inputs, self.records + self.offers, products, book.content)
+        with suppress(HangtagError):  # a producer may only read
+            self.store.blobs.put(KEY, msgspec.msgpack.encode(saved))

@@ -47,14 +47,14 @@ class EarlierPhotos:
     def __init__(self, catalogue: Catalogue, job: str | None, for_failures: bool) -> None:
         self.catalogue, self.job, self.for_failures = catalogue, job, for_failures
 
+    def _newest(self, catalogue: Catalogue) -> list[dict[str, np.ndarray]]:
+        with catalogue.query() as database:
+            database.execute(WITH_PHOTOS, [self.job])
+            return [database.execute(NEWEST.format(key)).fetchnumpy() for key in KEYS]
+
     @property
     def newest(self) -> list[dict[str, np.ndarray]]:
-        kept, name = self.catalogue.derived, ("newest photos", self.job)
-        if name not in kept:
-            with self.catalogue.query() as database:
-                database.execute(WITH_PHOTOS, [self.job])
-                kept[name] = [database.execute(NEWEST.format(key)).fetchnumpy() for key in KEYS]
-        return list(kept[name])
+        return self.catalogue.derive(("newest photos", self.job), self._newest)
 
     def lenders(self, table: pa.Table) -> np.ndarray:
         """For each row, the position of the record that it borrows from, or -1."""

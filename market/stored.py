@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from hangtag.market.catalogue import Catalogue, any_day, fetch
+from hangtag.market.corrections.overlay import NewRecords
 from hangtag.market.identity import content_key
 from hangtag.market.rows import day_of, plain_rows
 from hangtag.market.selection import Selected, Selection
 from hangtag.pricing.listings import Listing
 from hangtag.shared.ledger.checkpoints import job_start
 from hangtag.shared.records import Color, Garment, Product, Record, timestamp
+from hangtag.shared.storage.results import Extras
 
 PRODUCT = {name: name for name in Product.__struct_fields__ if name != "signed_url"}
 PRODUCT |= {"price": "listed_price", "currency": "listed_currency"}
@@ -52,7 +54,12 @@ class StoredRecords:
 
     def __init__(self, catalogue: Catalogue, job: str) -> None:
         self.catalogue, self.job, self.lock = catalogue, job, threading.Lock()
+        self.new_records = NewRecords(catalogue) if catalogue.corrections else None
         self.days: dict[date | None, tuple[np.ndarray, np.ndarray]] = {}  # None stands for all
+
+    def corrected(self, record: Record, extras: Extras | None) -> Record:
+        """As it will be shown once it is stored."""
+        return self.new_records(record, extras) if self.new_records else record
 
     def time_of(self, record: Record) -> str | None:
         """When the same record was stored, if it was, and is still its offer's newest."""

@@ -49,6 +49,7 @@ class Maker:
         vectors = catalogue.take(np.where(lenders >= 0, lenders, at), ["model", "vector"])
         shown = CorrectedRows(catalogue, None, for_failures=True).lines(at, lenders, priced=False)
         self.rows = dict(zip(keys, table.to_pylist(), strict=True))
+        self.chosen: dict[int, list[Garment]] = {}  # for sale, by corrections not yet stored
         self.vectors = dict(zip(keys, vectors.to_pylist(), strict=True))
         self.stored, self.shown = (
             {key: decode_record(line).garments for key, line in zip(keys, lines, strict=True)}
@@ -98,7 +99,7 @@ class Maker:
         if value == before.subclass:
             kind = before
         if kind.zone and not self.shown[position]:
-            self.shown[position] = [BARE]  # so that it can be given a colour too
+            self.chosen[position] = [BARE]  # so that it can be given a colour too
         return kind._asdict() | {
             "value": value,
             "was": category_of(stored),
@@ -109,7 +110,7 @@ class Maker:
 
     def _color(self, position: int, text: str, exact: bool) -> Fields:
         value, stored, shown = named("color", text), self.stored[position], self.shown[position]
-        if not shown:
+        if not (shown := self.chosen.get(position, shown)):
             raise HangtagError("it has no garment to give a colour; correct its category first")
         same = (one for one in stored if one.box == shown[0].box)
         seen = next(iter(next(same, stored[0]).colors), None) if stored else None
@@ -140,6 +141,7 @@ class Maker:
             raise HangtagError(f"{text!r} is not one of its garments, which are {listed}")
         boxes = [one.box for one in stored]
         chosen = stored[boxes.index(shown[indexes[0]].box)]
+        self.chosen[position] = [chosen]
         return {name: getattr(chosen, name) for name in (*Kind._fields, "box")} | {
             "value": str(indexes[0]),
             "was": str(next(n for n, one in enumerate(shown) if one.box == boxes[0])),

@@ -1,6 +1,6 @@
 """What the rows that corrections are about become."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,12 @@ import pyarrow as pa
 from msgspec.structs import replace
 from pyarrow import compute
 
+from hangtag.market.corrections.flags import CORRECTED_FLAG, FOLLOWS_FLAG
 from hangtag.market.corrections.rules import Rules, index_for_sale
-from hangtag.market.photos import EarlierPhotos
 from hangtag.market.rows import GARMENT, garment_cells, table_of
 from hangtag.shared.palette import FAMILY_OF, PALETTE
 from hangtag.shared.records import UNKNOWN_CATEGORY_FLAG, Color, Garment, Record
-from hangtag.shared.storage.results import decode_record
 
-CORRECTED_FLAG, FOLLOWS_FLAG = "corrected", "follows_correction"
 DOUBTS = ("title_disagrees", "category_disagrees", UNKNOWN_CATEGORY_FLAG)  # a review settles them
 FOR_SALE = "garment_index"
 PATCHED = [*GARMENT, "flags", "status"]
@@ -34,6 +32,8 @@ BARE = Garment(
 )
 
 type Cells = pa.Array | pa.ChunkedArray
+type Repricing = Callable[[Record, Record, bool], Record]
+type RecordsAt = Callable[[Sequence[int]], list[Record]]
 
 
 def replaced(column: Cells, rows: np.ndarray, values: Cells) -> pa.Array:
@@ -62,9 +62,9 @@ class Patch:
     """`stored` has PATCHED. `followed` has for each row the category that it follows, or -1."""
 
     def __init__(
-        self, earlier: EarlierPhotos, stored: pa.Table, rules: Rules, followed: np.ndarray
+        self, stored: pa.Table, records_at: RecordsAt, rules: Rules, followed: np.ndarray
     ) -> None:
-        self.earlier, self.stored, self.rules = earlier, stored, rules
+        self.stored, self.records_at, self.rules = stored, records_at, rules
         self.cells: dict[str, Cells] = {name: stored[name] for name in PATCHED}
         products = stored["product_key"].to_numpy()
         own, garments = rules.categories.find(products), rules.garments.find(products)
@@ -94,11 +94,10 @@ class Patch:
         is_other_kind = mask(compute.not_equal(meant, stored["superclass"]))
         several = stored["garments"].to_numpy() > 1
         rows = np.flatnonzero(several & ((garments >= 0) | is_other_kind))
-        places = (stored[name].to_numpy()[rows] for name in ("position", "lender"))
         photo_keys, indexes = stored["photo_key"].to_numpy(), np.zeros(len(stored), np.int64)
         cells = []
-        for row, line in zip(rows, self.earlier.lines(*places), strict=True):
-            found = decode_record(line).garments
+        for row, record in zip(rows, self.records_at(rows.tolist()), strict=True):
+            found = record.garments
             chosen = rules.categories.corrections[categories[row]] if garments[row] < 0 else None
             chosen = chosen or rules.garments.corrections[garments[row]]
             indexes[row] = index_for_sale(found, chosen, photo_keys[row])
@@ -151,11 +150,14 @@ class Patch:
             after.append(" ".join(flags) or None)
         self.cells["flags"] = pa.array(after, pa.string()).take(places.ravel())
 
-    def records(self, lines: Sequence[bytes], rows: np.ndarray) -> Iterator[Record]:
-        """The stored records at `rows` of `lines`, with their corrected rows' values."""
-        table = pa.table(self.cells).drop_columns("embedding")
-        for row, cells in zip(rows, table.to_pylist(), strict=True):
-            yield with_cells(decode_record(lines[row]), cells)
+    def records(self, rows: Sequence[int], reprice: Repricing | None) -> Iterator[Record]:
+        """The records of `rows`, with their corrected values."""
+        table = pa.table(self.cells).drop_columns("embedding").take(np.array(rows, np.int64))
+        for row, before, cells in zip(rows, self.records_at(rows), table.to_pylist(), strict=True):
+            after = with_cells(before, cells)
+            if reprice and self.changed[row]:
+                after = reprice(before, after, self.recategorized[row])
+            yield after
 
 
 def with_first(garments: Sequence[Garment], index: int) -> list[Garment]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from hangtag.market.catalogue import Catalogue
 from hangtag.market.corrections.log import Correction
 from hangtag.market.corrections.store import State
 from hangtag.shared.records import Garment
@@ -96,3 +97,10 @@ class Rules:
                 if is_same_color(hex, self.colors.corrections[number].seen_hex):
                     found[row] = number
         return found
+
+
+def rules_of(catalogue: Catalogue) -> Rules:
+    state, rules = catalogue.corrections.state, catalogue.derived.get("rules")
+    if not (isinstance(rules, Rules) and rules.state is state):
+        rules = catalogue.derived["rules"] = Rules(state)
+    return rules

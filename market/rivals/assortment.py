@@ -8,6 +8,8 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from hangtag.market.corrections.flags import correction_flags
+from hangtag.market.corrections.patch import FOR_SALE
 from hangtag.market.rivals.photos import Photos
 from hangtag.market.rivals.titles import Titles, narrowed
 from hangtag.market.rows import ATTRIBUTES, plain_rows
@@ -20,6 +22,7 @@ from hangtag.text.words import title_words, words_of
 
 SHOWN = "id title brand shop country url image_url currency listed_price original_price day".split()
 COLUMNS = [*SHOWN, *"superclass subclass zone category gender gtin mpn flags".split(), *ATTRIBUTES]
+COLUMNS += [FOR_SALE]
 TITLES_SAMPLED = 20_000  # enough to see which brands' names are ordinary words
 
 
@@ -33,7 +36,12 @@ def numbered(column: pa.ChunkedArray | pa.Array) -> tuple[np.ndarray, list[str |
 def with_text_categories(table: pa.Table) -> pa.Table:
     """Where the photo failed, showed no garment, or showed another thing than the one for sale."""
     doubted = compute.match_substring(table["flags"], "title_disagrees").fill_null(False)
-    lacking = compute.or_(table["superclass"].is_null(), doubted).combine_chunks()
+    flags = correction_flags(table["flags"])
+    is_corrected = compute.greater(compute.list_value_length(flags), 0)
+    # One that is corrected and has no category is no garment, whatever its title says.
+    named = compute.if_else(is_corrected, table["superclass"].fill_null(OTHER), table["superclass"])
+    table = table.set_column(table.column_names.index("superclass"), "superclass", named)
+    lacking = compute.or_(named.is_null(), doubted).combine_chunks()
     rows = plain_rows(table.select(["title", "brand", "category"]).filter(lacking))
     found = [category_in(title_words(title, brand), category) for title, brand, category in rows]
     cells = {
@@ -45,7 +53,9 @@ def with_text_categories(table: pa.Table) -> pa.Table:
         old, new = table[name].combine_chunks(), pa.array(values, pa.string())
         at = table.column_names.index(name)
         table = table.set_column(at, name, compute.replace_with_mask(old, lacking, new))
-    return table.drop_columns("flags").append_column("doubted", doubted)
+    return (
+        table.drop_columns("flags").append_column("doubted", doubted).append_column("flags", flags)
+    )
 
 
 def gender_bits(texts: Iterable[str | None]) -> np.ndarray:
@@ -106,4 +116,5 @@ class Assortment:
         lenders, positions = (self.table[name].to_numpy() for name in ("lender", "position"))
         positions = np.where(lenders >= 0, lenders, positions)
         usable = self.is_garment & ~self.table["doubted"].to_numpy()
+        usable &= self.table[FOR_SALE].to_numpy() == 0  # or else it is another garment's embedding
         return Photos(self.selected.catalogue, positions, usable, self.shops, self.superclasses)

@@ -11,6 +11,7 @@ from msgspec import Struct
 from pyarrow import compute
 
 from hangtag.market.catalogue import Catalogue
+from hangtag.market.corrections.flags import CORRECTED_FLAG
 from hangtag.market.crawls import crawls_of
 from hangtag.market.rivals.adjustments import title_effects
 from hangtag.market.rivals.assortment import COLUMNS, Assortment
@@ -52,6 +53,7 @@ class Rival(Listed, frozen=True):
     likeness: float
     same: bool
     weight: float  # its share of the market price
+    flags: list[str] = []  # those that come of corrections, to it or to the match
 
 
 class Compared(Listed, frozen=True):
@@ -62,6 +64,7 @@ class Compared(Listed, frozen=True):
     market_basis: str | None
     index: float | None
     rivals: list[Rival]
+    flags: list[str] = []  # those that come of corrections, to it or to any of its matches
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +86,16 @@ def listed(products: Assortment, prices: np.ndarray, rows: Rows) -> Iterator[tup
     """The fields of `Listed`."""
     cells = plain_rows(products.table.select(LISTED).take(rows))
     return ((*row, price) for row, price in zip(cells, numbers(prices[rows], 6), strict=True))
+
+
+def flags_of(
+    products: Assortment, rows: Rows, matched: np.ndarray | None = None
+) -> list[list[str]]:
+    """`matched` says which of them have a corrected match."""
+    flags: list[list[str]] = products.table["flags"].take(rows).to_pylist()
+    for row in () if matched is None else np.flatnonzero(matched):
+        flags[row] = list(dict.fromkeys([CORRECTED_FLAG, *flags[row]]))
+    return flags
 
 
 class Comparison:
@@ -165,12 +178,14 @@ class Comparison:
         prices: np.ndarray,
         weights: np.ndarray,
     ) -> Iterator[Compared]:
+        corrected = self.matcher.corrected
         of_rivals = zip(
             listed(self.products, self.prices.amounts, matches.theirs),
             numbers(self.prices.converted(matches.theirs, matches.mine), 2),
             numbers(prices, 2),
             *(numbers(matches.score, 2), numbers(matches.likeness, 3), matches.same.tolist()),
             numbers(weights, 3),
+            flags_of(self.products, matches.theirs, corrected.are_changed(*matches[:2])),
             strict=True,
         )
         rivals = [Rival(*fields, *rest) for fields, *rest in of_rivals]
@@ -182,6 +197,7 @@ class Comparison:
             np.where(market.rivals[mine] > 0, bases, None).tolist(),  # type: ignore[call-overload]
             numbers(self.prices.amounts[mine] / market.amount[mine], 3),
             map(slice, *(np.searchsorted(matches.mine, mine, side) for side in ("left", "right"))),
+            flags_of(self.products, mine, np.isin(mine, corrected.changed_rows)),
             strict=True,
         )
-        return (Compared(*fields, *rest, rivals[ours]) for fields, *rest, ours in of_mine)  # type: ignore[call-arg]
+        return (Compared(*row, *rest, rivals[at], flags) for row, *rest, at, flags in of_mine)  # type: ignore[call-arg]

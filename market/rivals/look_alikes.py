@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from hangtag.market.rivals.assortment import COLUMNS, Assortment
-from hangtag.market.rivals.comparison import Listed, listed, numbers
+from hangtag.market.rivals.comparison import Listed, flags_of, listed, numbers
 from hangtag.market.rivals.index import selling_prices
 from hangtag.market.rivals.matching import LEAST_LIKENESS
 from hangtag.market.rivals.photos import comparable
@@ -16,6 +16,7 @@ from hangtag.text.brands import Brands
 
 class LookAlike(Listed, frozen=True):
     likeness: float
+    flags: list[str]  # those that come of corrections
 
 
 def assortment_of(selected: Selected) -> Assortment:
@@ -42,5 +43,6 @@ def look_alikes(
     selected: Selected, vector: np.ndarray, model: str, top: int
 ) -> Iterator[LookAlike]:
     rows, likeness = nearest(products := assortment_of(selected), vector, model, top)
-    found = zip(listed(products, selling_prices(products), rows), numbers(likeness, 3), strict=True)
-    return (LookAlike(*fields, alike) for fields, alike in found)  # type: ignore[arg-type, call-arg]
+    fields, flags = listed(products, selling_prices(products), rows), flags_of(products, rows)
+    found = zip(fields, numbers(likeness, 3), flags, strict=True)
+    return (LookAlike(*row, *rest) for row, *rest in found)  # type: ignore[arg-type, call-arg]

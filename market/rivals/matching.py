@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hangtag.market.corrections.matches import CorrectedMatches
 from hangtag.market.rivals import same
 from hangtag.market.rivals.assortment import Assortment, numbered
 from hangtag.market.rivals.candidates import Candidates, Rows
@@ -62,6 +63,8 @@ class Matcher:
     def __init__(self, products: Assortment) -> None:
         self.products, self.titles = products, products.titles
         self.candidates = Candidates(products)
+        corrections = products.selected.catalogue.corrections.state.of("match")
+        self.corrected = CorrectedMatches(products.table, corrections)
         self.is_titled = np.diff(self.titles.words.indptr) > 0
         self.ids = numbered(products.table["id"])[0]
         # A non-garment is a zone of its own.
@@ -168,14 +171,23 @@ class Matcher:
         ]:
             likeness = likeness * np.where(differs, share, 1)
         score *= score >= LEAST_SCORE
+
+        said_same, said_similar, said_different = self.corrected.verdicts(left, right)
+        is_rival = said_same | said_similar
+        likeness = np.where(is_rival & ~kept, likeness.clip(LEAST_LIKENESS), likeness)
+        score[is_rival], is_same[is_rival] = said_same[is_rival], said_same[is_rival]
+        kept = (kept | is_rival) & ~said_different
         return Matches(left, right, score, likeness.clip(0, 1), is_same).only(kept)
 
     def __call__(self, mine: Rows, theirs: Rows, top: int) -> Matches:
-        found, products = self.judge(*self.candidates(mine, theirs, top)), self.products
+        pairs = self.corrected.added_to(self.candidates(mine, theirs, top), mine, theirs)
+        found, products = self.judge(*pairs), self.products
         # A rival that sells in many countries counts once: in this one, if it is there.
         abroad = products.countries[found.mine] != products.countries[found.theirs]
         keys = self.ids[found.theirs], products.shops[found.theirs], found.mine
         order = np.lexsort((abroad, *keys))
         found = found.only(order[np.any([np.diff(key[order], prepend=-1) for key in keys], axis=0)])
-        order = np.lexsort((found.theirs, -found.likeness, -found.score, ~found.same, found.mine))
-        return found.only(order)
+        # One that a correction made a rival comes first, or it might be cut off.
+        is_found = ~self.corrected.are_changed(found.mine, found.theirs)
+        ranks = found.theirs, -found.likeness, -found.score, is_found, ~found.same, found.mine
+        return found.only(np.lexsort(ranks))

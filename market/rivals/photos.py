@@ -10,16 +10,13 @@ from pyarrow import compute
 from scipy import sparse
 
 from hangtag.market.catalogue import Catalogue
+from hangtag.market.vectors import unit, vectors_in
 from hangtag.shared.embeddings import SIZE, VISUAL_SIZE
 
 COLOR_SHARE = 0.2  # of a likeness; the best for telling colourways apart, on training photos
 OFFSET_HALVED_AT = 20  # products; with few, a shop's mean embedding is mostly their own
 ROWS_AT_ONCE = 32_768  # 25 MB as floats
 QUERIES_AT_ONCE, GROUP = 256, 32  # a block of scores is 34 MB, and is searched by groups' maxima
-
-
-def unit(rows: np.ndarray) -> np.ndarray:
-    return np.asarray(rows / np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(1e-9)[:, None])
 
 
 def comparable(vectors: np.ndarray, offsets: np.ndarray | float = 0) -> np.ndarray:
@@ -68,7 +65,7 @@ class Photos:
             numbers = np.array([self.numbers[name] for name in models.dictionary.to_pylist()], int)
             self.models[rows] = numbers[models.indices.to_numpy()]
             content = b"".join(table["vector"].to_pylist())
-            self.vectors[rows] = np.frombuffer(content, np.int8).reshape(-1, SIZE)
+            self.vectors[rows] = vectors_in(content)
         self.sources = shops * (len(self.numbers) + 1) + self.models
         self.offsets = self._offsets(kinds * (len(self.numbers) + 1) + self.models)
 

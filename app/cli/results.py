@@ -86,11 +86,12 @@ def results(location: str | None, kind: str | None, out: Path | None, **choices:
 @click.option("--cards", type=click.IntRange(0), default=1000, show_default=True, metavar="N")
 def report(location: str | None, out: Path, cards: int, **choices: Any) -> None:
     """Write one self-contained HTML page about the products in LOCATION, each as last seen."""
+    from hangtag.dashboard.products import COUNTED
     from hangtag.queries import holding_results, select
-    from hangtag.report.summary import COLUMNS, page, summarise
+    from hangtag.report.summary import page
 
     selected = select(holding_results(location), "product", **choices)
-    summary = summarise(selected, some(selected.tables(COLUMNS), selected), cards)
+    content = page(selected, some(selected.tables(COUNTED), selected), cards)
     with writing(out) as file:
-        file.write(page(summary))
+        file.write(content)
     log.info("the report is in %s", out)

@@ -1,120 +1,85 @@
 """Sums stored results up as one HTML page that needs no network."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from importlib.resources import files
-from typing import Any
+from itertools import chain
+from urllib.parse import urlencode
 
-import msgspec
 import pyarrow as pa
-from duckdb import DuckDBPyConnection
 
-from hangtag.market.catalogue import fetch
-from hangtag.market.identity import preview_key
+from hangtag.dashboard import figures
+from hangtag.dashboard.products import DISAGREES, Products, Row, Search, with_previews
+from hangtag.dashboard.rendering import environment
+from hangtag.market.rows import OFFERS, row_of
 from hangtag.market.selection import Selected
-from hangtag.shared.records import Preview, Record
+from hangtag.market.thumbnails import Thumbnails
 from hangtag.shared.storage.results import decode_record
-from hangtag.text.words import brand_key
 
-CHART_ROWS = 15  # more bars cannot be read on one screen
-CURRENCIES = 12  # each has two charts, which the page carries
+UNITS = 12  # currencies that cannot be converted into one another; each has three ladders
 LISTED = 20  # of the most over- and underpriced: about a screen of each
-FLAGGED_LISTED = 100  # enough to see a pattern; `results` has them all
-COLUMNS = """brand superclass color_family price price_currency price_verdict listed_price flags
-error_code preview_key""".split()
-Card = dict[str, Any]
-
-PRICES = f"""
-select price_currency, arg_min({{name}}, position), count(*),
-    quantile_cont(price, [0.25, 0.5, 0.75]), median(listed_price) filter (price_verdict is not null)
-from products left join brands using (brand) where price is not null
-group by price_currency, {{key}}
-qualify row_number() over (
-    partition by price_currency order by count(*) desc, min(position)
-) <= {CHART_ROWS} order by count(*) desc, min(position)"""
-CHARTS = (
-    PRICES.format(name="superclass", key="superclass"),
-    PRICES.format(name="coalesce(brand, '(no brand)')", key="coalesce(brand_key, '')"),
-)
-FLAGGED = "regexp_matches(flags, '_disagrees')"
+FAULTS_LISTED = 100  # of each kind: enough to see a pattern, and `results` has them all
+FIELDS = "position, lender, shop, brand, category, unit, unit_rank, amount"
+LISTS = {
+    "above": f"where price_verdict = 'above' order by gap_percent desc, position limit {LISTED}",
+    "below": f"where price_verdict = 'below' order by gap_percent, position limit {LISTED}",
+    "flagged": f"where {DISAGREES} order by position limit {FAULTS_LISTED}",
+    "failed": f"""where status = 'failed'
+        qualify row_number() over (partition by error_code order by position) <= {FAULTS_LISTED}""",
+}
+ASSETS = {
+    "style": ("hangtag.dashboard", "static/style.css"),
+    "tables_script": ("hangtag.dashboard", "static/tables.js"),
+    "cards_script": ("hangtag.report", "cards.js"),
+}
 
 
-def card_of(record: Record, preview: Preview | None = None) -> Card:
-    garment = record.garments[0] if record.garments else None
+def cards_of(selected: Selected, rows: pa.Table) -> dict[int, Row]:
+    """By position."""
+    found = with_previews(rows, Thumbnails(selected.catalogue))
+    records = map(decode_record, selected.lines_of(rows))
     return {
-        **{name: getattr(record, name) for name in ("id", "title", "brand", "category", "status")},
-        **{name: getattr(record, name) for name in ("price", "listed_price", "error", "flags")},
-        "listed_currency": record.listed_currency,
-        "garment": garment and msgspec.structs.replace(garment, mask=None, embedding=None),
-        "preview": preview,
+        row["position"]: dict(zip(OFFERS.names, row_of(one), strict=True)) | row | {"record": one}
+        for row, one in zip(found, records, strict=True)
     }
 
 
-def previews_of(selected: Selected, keys: list[int], most: int) -> dict[int, Preview]:
-    """By their key. The newest are read first, and no more than are needed."""
-    found: dict[int, Preview] = {}
-    wanted, most = set(keys), min(most, len(keys))
-    for stored in selected.catalogue.store.previews(selected.choice.job) if most else ():
-        if (key := preview_key(stored.job, stored.offer)) in wanted:
-            found.setdefault(key, stored.preview)
-            if len(found) == most:
-                break
-    return found
-
-
-def figures(database: DuckDBPyConnection) -> dict[str, Any]:
-    def counts(column: str, where: str = "true") -> dict[str, int]:
-        query = f"""select {column}, count(*) as n from products
-            where {column} is not null and {where} group by all order by n desc, {column}"""
-        return dict(database.execute(query).fetchall())
-
-    charts = [database.execute(query).fetchall() for query in CHARTS]
-    fields = "name", "count", "fair", "listed"
-    return {
-        "statuses": dict(sorted(counts("status").items(), reverse=True)),  # ok first, failed last
-        "failures": counts("error_code"),
-        "colors": counts("color_family"),
-        "verdicts": counts("price_verdict"),
-        "flagged_count": sum(counts("status", FLAGGED).values()),
-        "prices": {
-            currency: [
-                [dict(zip(fields, row[1:], strict=True)) for row in rows if row[0] == currency]
-                for rows in charts
-            ]
-            for currency in list(counts("price_currency"))[:CURRENCIES]
-        },
+def page(selected: Selected, tables: Iterable[pa.Table], most_cards: int) -> bytes:
+    """`tables` have COUNTED. Figures cover every product, and cards those listed and a sample."""
+    products, everything = Products(tables), Search()
+    lists = {
+        name: products.query(f"select {FIELDS} from products {q}") for name, q in LISTS.items()
     }
-
-
-def summarise(selected: Selected, tables: Iterable[pa.Table], cards: int) -> dict[str, Any]:
-    """`tables` have COLUMNS. Counts cover every product. Cards go to those with a preview first."""
-    products = pa.concat_tables(tables)
-    spellings = products["brand"].unique()
-    brands = pa.table(
-        [spellings, list(map(brand_key, spellings.to_pylist()))], ["brand", "brand_key"]
+    listed = {row["position"]: row for table in lists.values() for row in table.to_pylist()}
+    sample = products.query(
+        f"select {FIELDS} from products order by hash(position) limit {most_cards}"
     )
-    previews = previews_of(selected, products["preview_key"].to_pylist(), cards)
-    with selected.catalogue.query(lambda *_: False) as database:
-        database.register("products", products).register("brands", brands)
-        database.register("pictured", pa.table({"key": pa.array(previews, pa.int64())}))
-
-        def cards_of(where: str, order: str, most: int, pictures: bool = False) -> list[Card]:
-            query = f"""select position, lender, preview_key from products where {where}
-                order by {order}, position limit {most}"""
-            rows = fetch(database, query)
-            return [
-                card_of(decode_record(line), previews.get(key) if pictures else None)
-                for line, key in zip(selected.lines_of(rows), rows[2].to_pylist(), strict=True)
-            ]
-
-        return figures(database) | {
-            "above": cards_of("price_verdict = 'above'", "price / listed_price", LISTED),
-            "below": cards_of("price_verdict = 'below'", "listed_price / price", LISTED),
-            "flagged": cards_of(FLAGGED, "position", FLAGGED_LISTED),
-            "cards": cards_of("true", "preview_key not in (from pictured)", cards, pictures=True),
-        }
-
-
-def page(summary: Mapping[str, Any]) -> bytes:
-    # With no "<" in it, nothing that was crawled can end the script that holds the data.
-    data = msgspec.json.encode(summary).replace(b"<", b"\\u003c")
-    return files("hangtag.report").joinpath("page.html").read_bytes().replace(b"__DATA__", data)
+    others = [row for row in sample.to_pylist() if row["position"] not in listed]
+    rows = [*listed.values(), *others[: max(0, most_cards - len(listed))]]
+    cards = cards_of(selected, pa.Table.from_pylist(rows, sample.schema).sort_by("position"))
+    units = products.units
+    ladders = (
+        [figures.ladder(products, everything, group, unit) for group in figures.GROUPS]
+        for unit in units[:UNITS]
+    )
+    template = environment("hangtag.report").get_template("report.html")
+    return template.render(
+        totals=figures.totals(products, everything),
+        shops=figures.counts(products, everything, "shop")["name"].to_pylist(),
+        ladders=[one for one in chain.from_iterable(ladders) if one.rows],
+        units=units,
+        units_shown=UNITS,
+        converted=len(units) < len(products.rates),
+        markdowns=figures.markdowns(products, everything).to_pylist(),
+        colors=figures.counts(products, everything, "color_family").to_pylist(),
+        failures=figures.counts(products, everything, "error_code").to_pylist(),
+        lists={
+            name: [cards[n] for n in one["position"].to_pylist()] for name, one in lists.items()
+        },
+        cards=list(cards.values()),
+        products_url=lambda **filters: "#" + urlencode(filters | {"show": "cards"}),
+        download_url=None,
+        **{
+            name: files(home).joinpath(path).read_text("utf-8")
+            for name, (home, path) in ASSETS.items()
+        },
+    ).encode()

@@ -1,0 +1,115 @@
+"""One shop's comparison with the others, kept as tables that pages can look up."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from hangtag import queries
+from hangtag.dashboard.history import prices_by_day
+from hangtag.market.catalogue import Catalogue
+from hangtag.market.rivals.comparison import Comparison
+from hangtag.market.rivals.index import market_prices
+from hangtag.market.rivals.summary import UNKNOWN, Summary, summary
+from hangtag.market.rows import table_of
+
+TREND_PRODUCTS = 1000  # their index is within about 2% of all products'
+TREND_DAYS = 30  # more points cannot be told apart on a chart
+TREND = pa.schema({"rival": "string", "day": "date32", "index": "float64", "compared": "int64"})
+EVERY_RIVAL = ""
+
+
+class Against(NamedTuple):
+    """A shop's products against one rival, or against all."""
+
+    summary: Summary
+    indexes: pa.Table  # a row for each product
+    pairs: pa.Table  # and for each of its matches
+
+
+class Rivals(NamedTuple):
+    against: dict[str, Against]
+    trend: pa.Table | None  # None until every rival has been compared
+
+
+def against(comparison: Comparison, name: str, theirs: np.ndarray) -> Against:
+    keys, indexes, pairs = comparison.products.table["product_key"].to_numpy(), [], []
+    for mine, matches, prices, weights in comparison.matched(theirs):
+        market = market_prices(len(keys), matches, prices, weights)
+        of_product = {
+            "product_key": keys[mine],
+            "index": comparison.prices.amounts[mine] / market.amount[mine],
+            "market_price": market.amount[mine].round(2),
+            "market_low": market.low[mine].round(2),
+            "market_high": market.high[mine].round(2),
+            "market_rivals": market.rivals[mine],
+            "same": market.is_same[mine],
+        }
+        of_match = {
+            "product_key": keys[matches.mine],
+            "rival_key": keys[matches.theirs],
+            "rank": matches.ranks,
+            "implied_price": prices.round(2),
+            "score": matches.score,
+            "same": matches.same,
+            "weight": weights,
+        }
+        is_kept = (weights > 0) | (matches.ranks < comparison.query.top)
+        indexes.append(with_nulls(of_product))
+        pairs.append(with_nulls(of_match).filter(is_kept))
+    found = pa.concat_tables(indexes)
+    total = summary(name, found["index"].to_numpy(), found["same"].to_numpy(), len(theirs))
+    return Against(total, found, pa.concat_tables(pairs))
+
+
+def with_nulls(columns: dict[str, np.ndarray]) -> pa.Table:
+    """NaN becomes null."""
+    return pa.table({name: pa.array(one, from_pandas=True) for name, one in columns.items()})
+
+
+def trend(catalogue: Catalogue, rivals: dict[str, Against]) -> pa.Table:
+    """Today's matches at each earlier day's prices, so that a change of range moves no index."""
+    keys = rivals[EVERY_RIVAL].indexes["product_key"].to_numpy()
+    sample = np.argsort(keys)[:TREND_PRODUCTS]  # keys are hashes, so this is a random one
+    mine, pairs = keys[sample], {}
+    for name, one in rivals.items():
+        is_used = np.isin(one.pairs["product_key"], mine) & (one.pairs["weight"].to_numpy() > 0)
+        pairs[name] = one.pairs.filter(is_used)
+    needed = np.unique(np.concatenate([mine, *(one["rival_key"] for one in pairs.values())]))
+    seen = prices_by_day(catalogue, needed.tolist())
+    days = np.unique(dates := seen["day"].to_numpy())
+    days = days[::-1][:: 1 + len(days) // (TREND_DAYS + 1)][::-1]
+    prices = np.full((len(needed), len(days)), np.nan)
+    cells = needed.searchsorted(seen["product_key"].to_numpy()), days.searchsorted(dates)
+    prices[cells] = np.where(seen["price"].to_numpy() > 0, seen["price"].to_numpy(), np.nan)
+    for day in range(1, len(days)):
+        prices[:, day] = np.where(np.isnan(prices[:, day]), prices[:, day - 1], prices[:, day])
+    moves, rows = np.log(prices / prices[:, -1:]), []
+    for name, matched in pairs.items():
+        owners = mine.searchsorted(matched["product_key"].to_numpy())
+        theirs = moves[needed.searchsorted(matched["rival_key"].to_numpy())]
+        today = rivals[name].indexes["index"].to_numpy()[sample]
+        for day, own, others in zip(
+            days, moves[needed.searchsorted(mine)].T, theirs.T, strict=True
+        ):
+            weights = matched["weight"].to_numpy() * ~np.isnan(others)
+            total = np.bincount(owners, weights, len(mine))
+            move = np.bincount(owners, weights * np.nan_to_num(others), len(mine))
+            indexes = today * np.exp(own - move / np.where(total > 0, total, np.nan))
+            if (then := summary(name, indexes, np.zeros(len(mine), bool), 0)).compared:
+                rows.append((name, day.item(), then.index, then.compared))
+    return table_of(rows, TREND)
+
+
+def compare(catalogue: Catalogue, shop: str) -> Iterator[Rivals]:
+    """First against all rivals together, which is what a product's page waits for."""
+    comparison = queries.comparison(catalogue, shop)
+    products, theirs = comparison.products, comparison.theirs
+    found = {EVERY_RIVAL: against(comparison, EVERY_RIVAL, theirs)}
+    yield Rivals(dict(found), None)
+    for number in np.unique(products.shops[theirs]):
+        rows = theirs[products.shops[theirs] == number]
+        name = products.table["shop"][rows[0]].as_py() or UNKNOWN
+        found[name] = against(comparison, name, rows)
+    yield Rivals(found, trend(catalogue, found))

@@ -1,0 +1,1 @@
+"""A module for each page, with the tables that it shows."""

@@ -1,4 +1,4 @@
-# For one machine: only Grafana has a port, and only on localhost. See docs/deploying.md.
+# For one machine: only the web app and Grafana have ports, on localhost. See docs/deploying.md.
 name: hangtag
 
 x-hangtag: &hangtag
@@ -7,7 +7,7 @@ x-hangtag: &hangtag
   stop_grace_period: 90s
   depends_on: [redis, s3]
   volumes: ["../examples:/examples:ro"]
-  environment:
+  environment: &environment
     HANGTAG_REDIS_URL: redis://redis:6379/0
     HANGTAG_RESULTS: s3://hangtag/results
     HANGTAG_FILES_ROOT: /examples
@@ -21,6 +21,11 @@ services:
   gpu-worker: {<<: *hangtag, command: [worker, gpu]}
   cpu-worker: {<<: *hangtag, command: [worker, cpu]}
   exporter: {<<: *hangtag, command: [exporter]}
+  web:
+    <<: *hangtag
+    command: [serve, --host, 0.0.0.0]
+    ports: ["127.0.0.1:8000:8000"]
+    environment: {<<: *environment, HANGTAG_TOKEN: "${TOKEN:-${PASSWORD}}"}
   redis:
     image: redis:8.8.0
     restart: unless-stopped

@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
     default=8000,
     help="0 takes any free one.  [default: 8000]",
 )
+@click.option("--metrics-port", metavar="N", help="Also give the metrics here, without a token.")
 @record_options
 @book_option
 @brands_option
@@ -45,11 +46,15 @@ def serve(host: str, port: int, **flags: Any) -> None:
     LOCATION holds the results that the pages show, and that prices are learned
     from. Without one, there is the API alone.
     """
+    from prometheus_client import start_http_server
+
     from hangtag.web.server import create_app, listen, server_for, url_of
 
     settings = Settings.load(**flags)
     with listen(host, port, settings.token) as listener:
         server = server_for(create_app(settings.results, settings))
+        if settings.metrics_port:
+            start_http_server(settings.metrics_port, host)
         log.info("serving %s at %s", settings.results or "the API", url_of(listener))
         with suppress(KeyboardInterrupt):  # the usual way to end it
             server.run([listener])

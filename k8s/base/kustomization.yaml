@@ -4,6 +4,7 @@ resources:
   - namespace.yaml
   - workers.yaml
   - exporter.yaml
+  - web.yaml
   - enqueue.yaml
   - scaling.yaml
   - network.yaml
@@ -14,3 +15,4 @@ patches:
   - path: connection.yaml
     target:
       kind: Deployment
+      name: gpu-worker|cpu-worker|exporter

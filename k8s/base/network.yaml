@@ -30,7 +30,7 @@ metadata:
   name: plain-http-images
 spec:
   podSelector:
-    matchLabels: {app: gpu-worker}
+    matchExpressions: [{key: app, operator: In, values: [gpu-worker, web]}]
   policyTypes: [Egress]
   egress:
     - to:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, closing
 from ipaddress import ip_address, ip_network
 
 import boto3
+import httpx
 import pytest
 import redis
 import yaml
@@ -16,6 +17,7 @@ from tests.support.kubernetes import (
     OVERLAYS,
     ROOT,
     SECRET,
+    TOKEN,
     ApiServer,
     Container,
     Etcd,
@@ -100,6 +102,18 @@ def test_it_would_notice_a_misspelt_field_or_a_privilege(api):
     assert api.create(worker)[0] == 400
 
 
+def check_the_web_app(web, photo):
+    url, products = f"http://127.0.0.1:{web.port}/v1/products", [{"image_url": photo}]
+    assert httpx.post(url, json=products).status_code == 401
+    headers = {"Authorization": f"Bearer {TOKEN}", "Host": "web.hangtag.svc:8000"}
+    (record,) = httpx.post(url, json=products, headers=headers, timeout=120).json()
+    assert record["garments"][0]["subclass"] == "jeans"
+    scraped = httpx.get(f"http://127.0.0.1:{web.ports[9100]}/metrics").text
+    assert 'hangtag_products_total{outcome="ok",stage="api"} 1.0' in scraped
+    web.process.terminate()
+    assert web.process.wait(60) == 0
+
+
 @pytest.mark.parametrize("overlay", OVERLAYS)
 def test_the_containers_work_together_and_keda_watches_their_keys(overlay, engines, shop, store):
     (config,) = (c["data"] for c in of_kind(overlay, "ConfigMap").values() if "FEED" in c["data"])
@@ -158,6 +172,8 @@ def test_the_containers_work_together_and_keda_watches_their_keys(overlay, engin
         wait_for(lambda: json_lines("status", "--json", env=env)[0]["done"] == 2)
         assert not any(client.exists(key) for key in watched)
         assert len(hangtag("results", "--job", "nightly-1", env=env).stdout.splitlines()) == 2
+        if overlay == "local":  # both have the same one
+            check_the_web_app(start(workloads["web"]), f"{shop.url}/jeans.jpg")
         for worker in (future.result().process for future in workers):
             worker.terminate()
             assert worker.wait(60) == 0
@@ -196,6 +212,14 @@ def test_compose_restarts_every_service_and_runs_the_store_that_is_tested_here()
     assert (store["image"], store["entrypoint"]) == (tested["image"], tested["command"])
     endpoint = services["cpu-worker"]["environment"]["AWS_ENDPOINT_URL"]
     assert endpoint == f"http://s3:{tested['ports'][0]['containerPort']}"
+
+
+def test_compose_publishes_only_on_localhost_and_gives_the_web_app_a_token():
+    services = yaml.safe_load((ROOT / "docker/compose.yaml").read_text())["services"]
+    ports = [port for service in services.values() for port in service.get("ports", [])]
+    assert ports == ["127.0.0.1:8000:8000", "127.0.0.1:3000:3000"]
+    web, worker = (services[name]["environment"] for name in ("web", "cpu-worker"))
+    assert web.keys() - worker.keys() == {"HANGTAG_TOKEN"} and worker.items() <= web.items()
 
 
 def test_the_dockerfiles_pass_hadolint():

@@ -23,6 +23,8 @@ SECRET = {
     "AWS_ACCESS_KEY_ID": "dummy-key",
     "AWS_SECRET_ACCESS_KEY": "dummy-secret",
 }
+TOKEN = "dummy-token"
+SECRETS = {"hangtag": SECRET, "hangtag-web": {"HANGTAG_TOKEN": TOKEN}}
 
 
 @cache
@@ -105,10 +107,14 @@ class Container(Server):
     def __init__(self, workload, config):
         super().__init__()
         self.spec, self.config = container_of(workload), config
+        self.ports = {
+            port["containerPort"]: free_port() if number else self.port
+            for number, port in enumerate(self.spec.get("ports", []))
+        }
 
     def here(self, text):
-        for port in self.spec.get("ports", []):
-            text = re.sub(rf"\b{port['containerPort']}\b", str(self.port), text)
+        for theirs, ours in self.ports.items():
+            text = re.sub(rf"\b{theirs}\b", str(ours), text)
         if mounts := "|".join(mount["mountPath"] for mount in self.spec.get("volumeMounts", [])):
             text = re.sub(rf"(?<![^\s=])({mounts})\b", str(self.folder / "volume"), text)
         return text.replace("0.0.0.0", "127.0.0.1")
@@ -121,8 +127,8 @@ class Container(Server):
 
         for entry in self.spec.get("env", []):
             source = entry.get("valueFrom", {})
-            if "secretKeyRef" in source:
-                env[entry["name"]] = SECRET[source["secretKeyRef"]["key"]]
+            if secret := source.get("secretKeyRef"):
+                env[entry["name"]] = SECRETS[secret["name"]][secret["key"]]
             elif "resourceFieldRef" in source:
                 cores = self.spec["resources"]["requests"]["cpu"].replace("m", "e-3")
                 env[entry["name"]] = str(math.ceil(float(cores)))

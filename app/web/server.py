@@ -99,10 +99,13 @@ def listen(host: str, port: int, token: str | None) -> socket.socket:
     check_address(host, token)
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family)
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         problem = str(error.strerror).partition(" (")[0]
         raise HangtagError(f"cannot listen on {host} port {port}: {problem}") from None
+    # asyncio leaves it off on a socket made this way, and a small answer then waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return listener
 
 
 def url_of(listener: socket.socket) -> str:

@@ -44,6 +44,13 @@ def test_any_other_address_needs_a_token(host, monkeypatch):
     check_address(host, TOKEN)
 
 
+def test_small_answers_are_sent_without_delay():
+    with server.listen("127.0.0.1", 0, None) as listener:
+        client = socket.create_connection(listener.getsockname())
+        with client, listener.accept()[0] as accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+
+
 def test_a_port_in_use_or_a_wrong_location_gets_one_line(local, tmp_path):
     (line,) = hangtag("serve", "--port", local.base_url.port, status=1).stderr.splitlines()
     assert "Address already in use" in line

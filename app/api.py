@@ -16,6 +16,7 @@ from hangtag.shared.settings import LOCAL_JOB, Settings
 
 if TYPE_CHECKING:
     from hangtag.categories import Classified
+    from hangtag.corrections import Accuracy, Stored
     from hangtag.local_photos import PhotoStages
     from hangtag.market.changes import Change
     from hangtag.market.rivals.comparison import Compared
@@ -136,6 +137,27 @@ def similar(
     from hangtag import photo_search
 
     return photo_search.similar(photo, location, Settings.load(models=models), **choices)
+
+
+def correct(
+    location: Location,
+    table: Any = None,
+    *,
+    undo: str | Iterable[str] = (),
+    confirm: bool = False,
+    dry_run: bool = False,
+    accuracy: bool = False,
+) -> list[Stored] | list[Accuracy]:
+    """Stores the corrections in `table`: a file, a frame, a dict or an iterable of dicts.
+
+    Gives those that were stored or undone, or with neither `table` nor `undo`, all that are active.
+    With `accuracy`, it gives instead how often hangtag was right. A bad row is logged and skipped.
+    """
+    from hangtag import corrections, queries
+
+    catalogue = queries.holding_results(location)
+    rows = corrections.correct(catalogue, table, queries.names(undo), confirm, dry_run)
+    return corrections.accuracy(catalogue) if accuracy else rows
 
 
 def fit_book(

@@ -10,6 +10,7 @@ import click
 from hangtag.cli.changes import changes
 from hangtag.cli.classify import classify, classify_fit
 from hangtag.cli.compare import compare, similar
+from hangtag.cli.correct import correct
 from hangtag.cli.engines import engines
 from hangtag.cli.fleet.enqueue import enqueue
 from hangtag.cli.fleet.jobs import cancel, retry, status
@@ -38,6 +39,7 @@ for command in (
     changes,
     compare,
     similar,
+    correct,
     report,
     serve,
     enqueue,

@@ -41,7 +41,8 @@ brand_option = click.option("--brand", multiple=True, help="Only this brand.")
 
 
 def name_of(product: Listed) -> str:
-    return (product.title or product.id)[:NAME_WIDTH]
+    is_corrected = bool(getattr(product, "flags", None))
+    return (product.title or product.id)[:NAME_WIDTH] + " (corrected)" * is_corrected
 
 
 def money(amount: float | None, currency: str | None = None) -> str:
@@ -92,9 +93,8 @@ def write(
             shown = remaining if out else islice(remaining, ROWS_ON_SCREEN)
             print_table(table[0], table[1], map(table[2], shown), file)
             if next(remaining, None):
-                log.info(
-                    "these are the first %d; add --by to sum up, or --out FILE", ROWS_ON_SCREEN
-                )
+                summed = "--by to sum up, or " * (table is COMPARED)
+                log.info("these are the first %d; add %s--out FILE", ROWS_ON_SCREEN, summed)
         else:
             from hangtag.export import struct_tables, write_tables
 

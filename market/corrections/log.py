@@ -25,7 +25,7 @@ TIME = "%Y%m%dT%H%M%S%f"
 SUMMARY = "corrections.msgpack"
 SUMMARIZED_FROM = 32  # files to read; fewer take four rounds of requests to S3 at most
 
-type Field = Literal["category", "color", "garment", "match"]
+Field = Literal["category", "color", "garment", "match"]
 
 
 class Correction(Struct, frozen=True, kw_only=True):

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 __all__ = ["FIELDS", "Correction", "Corrections", "Field", "choices"]
 
-FIELDS: tuple[Field, ...] = get_args(Field.__value__)
+FIELDS: tuple[Field, ...] = get_args(Field)
 
 
 class State:
@@ -69,6 +69,14 @@ class Corrections:
     def active(self) -> list[Correction]:
         """Those that are not undone, the newest first."""
         return list(reversed(self.state.active.values()))
+
+    def last_added(self) -> list[str]:
+        """The ids of those that were last stored together, and are not undone."""
+        state = self.state
+        for read in reversed(state.files.values()):
+            if ids := [one.id for one in read.batch.added if one.id in state.active]:
+                return ids
+        raise HangtagError("there is no correction to undo")
 
     def accuracy(self) -> dict[Field, tuple[int, int]]:
         """For each field: how often hangtag was right, and of how many that were reviewed."""

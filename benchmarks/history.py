@@ -16,7 +16,7 @@ from msgspec.structs import replace
 import hangtag
 from benchmarks.measure import Cost, cost_of
 from benchmarks.offers import write_offers
-from hangtag.shared.records import timestamp
+from hangtag.shared.records import Record, timestamp
 from hangtag.shared.storage.part_writer import PART_RECORDS
 from hangtag.shared.storage.results import ResultStore
 from tests.support.helpers import EXAMPLES, HANGTAG
@@ -26,15 +26,15 @@ DAYS, SHOPS = 30, 10
 REPLACED, REPRICED = 0.01, 0.03  # of the products, each day
 
 
-def crawls(folder: Path, count: int) -> Iterator[list[dict[str, str]]]:
-    with open(write_offers(folder / "all.csv", round(count * (1 + DAYS * REPLACED)))) as file:
+def crawls(folder: Path, count: int, days: int = DAYS) -> Iterator[list[dict[str, str]]]:
+    with open(write_offers(folder / "all.csv", round(count * (1 + days * REPLACED)))) as file:
         rows = list(csv.DictReader(file))
     for row in rows:
         row["shop"] = f"Shop {int(row['brand'].split()[1]) % SHOPS}"
     dice = random.Random(0)
     dice.shuffle(rows)
     listed, spare = rows[:count], rows[count:]
-    for day in range(DAYS):
+    for day in range(days):
         for place in dice.sample(range(count), int(count * REPLACED)):
             listed[place] = spare.pop()
         for row in dice.sample(listed, int(count * REPRICED)):
@@ -49,6 +49,16 @@ def write_feed(path: Path, rows: list[dict[str, str]]) -> Path:
         (writer := csv.DictWriter(file, list(rows[0]))).writeheader()
         writer.writerows(rows)
     return path
+
+
+def relabelled(record: Record, row: dict[str, str]) -> Record:
+    return replace(
+        record,
+        **{name: row[name] for name in row.keys() - {"price", "currency"}},
+        listed_price=float(row["price"]),
+        listed_currency=row["currency"],
+        processed_at=timestamp(),
+    )
 
 
 def show(name: str, cost: Cost, more: str = "") -> Cost:
@@ -71,17 +81,7 @@ def measure(count: int, root: str, folder: Path, released: str | None) -> None:
             show(f"run --no-photos, day {day}", cost, f"{count / cost.seconds:,.0f} products/s")
             continue
         for part in batched(rows, PART_RECORDS, strict=False):
-            records = (
-                replace(
-                    next(examples),
-                    **{name: row[name] for name in row.keys() - {"price", "currency"}},
-                    listed_price=float(row["price"]),
-                    listed_currency=row["currency"],
-                    processed_at=timestamp(),
-                )
-                for row in part
-            )
-            store.write([(record, None) for record in records])
+            store.write([(relabelled(next(examples), row), None) for row in part])
     print(f"  day {DAYS} over day 2: {costs[DAYS].seconds / costs[2].seconds:.2f}")
 
     write_feed(one, [rows[0] | {"id": "one", "image_url": str(EXAMPLES / "images/jeans.jpg")}])

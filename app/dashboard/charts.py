@@ -14,10 +14,10 @@ type Point = tuple[date, float, str | None]  # with where a click on it leads
 
 def line_chart(label: str, lines: Sequence[Sequence[Point]], including: Iterable[float]) -> Markup:
     """Its scale reaches `including` too. It has no legend, so no crawled text is in it."""
-    days = sorted({day for line in lines for day, _, _ in line})
+    days = sorted({day.toordinal() for line in lines for day, _, _ in line})
     values = [*including, *(value for line in lines for _, value, _ in line)]
     margin = (max(values) - min(values)) / 10 or max(values) / 10 or 1
-    chart = pygal.DateLine(
+    chart = pygal.XY(
         width=480,
         height=230,
         margin=8,
@@ -30,13 +30,16 @@ def line_chart(label: str, lines: Sequence[Sequence[Point]], including: Iterable
         css=[],
         js=[],
         style=pygal.style.Style(label_font_size=12, major_label_font_size=12),
-        x_value_formatter=lambda day: f"{day:%d %b}",
+        x_value_formatter=lambda day: f"{date.fromordinal(round(day)):%d %b}",
         value_formatter=lambda value: f"{round(value, 2):,g}",
     )
     chart.x_labels = days[::-1][:: 1 + (len(days) - 1) // DATE_LABELS]
     for line in lines:
-        links = (href and {"href": href, "target": "_top"} for _, _, href in line)
-        chart.add("", [{"value": p[:2], "xlink": to} for p, to in zip(line, links, strict=True)])
+        points = (
+            {"value": (day.toordinal(), value), "xlink": href and {"href": href, "target": "_top"}}
+            for day, value, href in line
+        )
+        chart.add("", list(points))
     tree = ElementTree.fromstring(chart.render())
     for parent in list(tree.iter()):
         parent[:] = [one for one in parent if not one.tag.endswith(("}defs", "}title", "}desc"))]

@@ -1,16 +1,22 @@
 import csv
 import json
-import shutil
 
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect
 
+from hangtag.shared.records import Factors, Price
 from hangtag.shared.storage.results import ResultStore
-from tests.support.helpers import EXAMPLES, IMAGES, hangtag, json_lines, skip_unless
-
-HOSTILE = "</script><img src=x onerror='window.ran=1'><!-- __DATA__"
-QUIET = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update"
+from tests.support.browser import (
+    HOSTILE,
+    assert_nothing_cut_off,
+    assert_only_text,
+    chromium,
+    titles,
+    watched_page,
+)
+from tests.support.helpers import EXAMPLES, IMAGES, hangtag, in_process, json_lines
+from tests.support.locations import record, store
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +27,7 @@ def stored(engines, tmp_path_factory):
             row | {"image_url": str(EXAMPLES / row["image_url"])} for row in csv.DictReader(file)
         ]
     odd = {"id": "odd", "title": f"Evening gown {HOSTILE}", "brand": HOSTILE, "price": "900"}
+    odd["url"] = "javascript:window.ran=1"
     # A verdict needs a shop that the starter book saw, in that country and at about that time.
     known = rows[3] | {"shop": "Nike", "date": "2026-09-01"}
     rows += [known | odd, known | {"id": "cheap", "price": "9"}, {"image_url": "gone.jpg"}]
@@ -29,44 +36,106 @@ def stored(engines, tmp_path_factory):
     return folder / "results"
 
 
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
 @pytest.fixture
-def page(stored, shop):
-    skip_unless(shutil.which("chromium"), "chromium")
-    hangtag("report", stored, "--out", stored.parent / "report.html")
-    shop.files["report.html"] = (stored.parent / "report.html").read_bytes()
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"),
-            args=[*QUIET.split(), "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"],
-        )
-        page, errors = browser.new_page(), []
-        page.on("pageerror", errors.append)
-        page.goto(f"{shop.url}/report.html")
-        yield page
-        assert errors == [] and set(shop.visits) <= {"/report.html", "/favicon.ico"}
+def report_of(browser, shop, tmp_path):
+    def opened(location):
+        in_process("report", location, "--out", tmp_path / "report.html")
+        shop.files["report.html"] = (tmp_path / "report.html").read_bytes()
+        page.goto("/report.html")
+        return page
+
+    with watched_page(browser, shop.url) as page:
+        yield opened
+    assert set(shop.visits) <= {"/report.html", "/favicon.ico"}
 
 
-def test_the_page_shows_filters_and_sorts(page):
-    def titles():
-        return page.locator("article > div:first-of-type").all_inner_texts()
-
-    assert "11 products: 9 ok, 1 no garment, 1 failed" in page.inner_text("#headline")
+def test_the_page_shows_filters_and_sorts(report_of, stored):
+    page = report_of(stored)
+    assert page.locator(".tiles b").all_inner_texts()[::4] == ["11", "1"]
     counts = [page.locator(part).count() for part in ("article", "article image", "path.sold")]
-    assert counts == [11, 9, 8]
+    assert counts == [11, 10, 9]  # the tenth has the photo of an earlier one
     assert "not_found" in page.inner_text("#failures")
-    assert page.inner_text("#below").startswith("Fleece pullover hoodie")
-    page.select_option("#order", "Most overpriced")
-    assert titles()[0].startswith("Evening gown")
-    page.select_option("#superclass", "bottom")
-    assert "acne studios jeans" in page.inner_text("article .reason").lower()
-    assert titles() == ["Straight-leg jeans"]
-    page.fill("#search", "hoodie")
-    assert titles() == []
-    page.select_option("#currency", "USD")
-    assert "Gucci (1)" in page.inner_text("#by-brand")
-
+    assert page.inner_text("#below tbody").startswith("Fleece pullover hoodie")
     assert HOSTILE in page.inner_text("#flagged") and HOSTILE in page.inner_text("#above")
-    assert page.locator("img").count() == 0 and page.evaluate("window.ran") is None
+    assert_only_text(page)
+    assert_nothing_cut_off(page)
+
+    page.select_option("[name=sort]", "Most above fair price")
+    assert titles(page)[0].startswith("Evening gown")
+    page.select_option("[name=category]", "bottom")
+    assert titles(page) == ["Straight-leg jeans"]
+    assert "acne studios jeans" in page.text_content("article .reason").lower()
+    page.fill("[name=q]", "hoodie")
+    assert titles(page) == []
+    page.go_back()
+    expect(page.locator("article")).to_have_count(1)
+    assert page.input_value("[name=q]") == ""
+    page.click("#clear")
+    expect(page.locator("article")).to_have_count(11)
+
+
+def fair(amount, verdict="within"):
+    known = {"currency": "EUR", "basis": "", "samples": 9, "markets": "", "years": ""}
+    price = Price(
+        amount=amount, low=1, high=2000, factors=Factors(base=amount), verdict=verdict, **known
+    )
+    return {"price": price}
+
+
+def test_a_large_report_leaves_nothing_out_unsaid(report_of, tmp_path):
+    usual = [
+        record(f"u{n}", brand=f"Brand {n % 250}", price=999, at=fair(1618)) for n in range(1500)
+    ]
+    store(
+        tmp_path / "out",
+        *usual,
+        record("dear", brand="Rare", title="Dearest", price=9000, at=fair(50, "above")),
+        record("lost", "failed", title="Lost", url="https://acme.example/lost"),
+    )
+    page = report_of(tmp_path / "out")
+    assert page.locator("#by-category-EUR tbody tr td").all_inner_texts() == [
+        *("1,501", "999.00", "1,618")
+    ]
+    assert "cheapest of 251" in page.inner_text("#by-brand-EUR")
+    page.click("#by-brand-EUR >> text=Listed median")
+    expect(page.locator("#by-brand-EUR tbody a").first).to_have_text("Rare")
+    page.click("#above tbody a")
+    expect(page.locator(".card h3")).to_have_text(["Dearest"])
+    page.click("#failures tbody a")
+    expect(page.locator(".card h3")).to_have_text(["Lost"])
+    assert "Acme" in (card := page.inner_text(".card")) and "Id lost" in card
+    assert page.get_attribute(".card a", "href") == "https://acme.example/lost"
+
+
+def test_cards_are_found_and_ordered_as_a_reader_expects(report_of, tmp_path):
+    shop = {"date": "2026-09-01", "title": "Café polo"}
+    store(
+        tmp_path / "out",
+        record("euros", brand="Puma", price=102, color="blue", **shop),
+        record("rupees", brand="PUMA", price=482, currency="INR", shop="Bazaar", **shop),
+        record("dirhams", brand="Puma", price=1, currency="AED", **shop),
+        record("more euros", brand="Fila", price=200, color="blue", **shop),
+    )
+    page = report_of(tmp_path / "out")
+
+    def ids():
+        return [text.removeprefix("Id ") for text in page.locator(".last").all_inner_texts()]
+
+    assert page.locator("[name=brand] option").all_inner_texts() == ["Any", "Fila", "Puma"]
+    page.select_option("[name=sort]", "Cheapest")
+    assert ids() == ["rupees", "euros", "more euros", "dirhams"]
+    assert page.locator("#by-shop-AED tbody tr").count() == 1
+    page.fill("[name=q]", "blue cafe puma")
+    assert ids() == ["euros"]
+    page.fill("[name=q]", "")
+    page.select_option("[name=shop]", "Bazaar")
+    assert ids() == ["rupees"]
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_dates_shops_and_history(tmp_path):
     assert prices(history="nothing") == []
     assert "10.00" in command("results", tmp_path, "--history", "a", "--format", "table").stdout
     command("report", tmp_path, "--out", tmp_path / "report.html")
-    assert '"statuses":{"ok":3}' in (tmp_path / "report.html").read_text()
+    assert "<b>3</b> products" in (tmp_path / "report.html").read_text()
 
 
 def test_exports_are_typed(tmp_path):

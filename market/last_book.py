@@ -36,7 +36,7 @@ def last_learned(store: ResultStore) -> MarketBook | None:
 class LastBook:
     store: ResultStore
     inputs: str  # a digest of what else a fit depends on
-    records: int  # in the location
+    records: int  # in the location, with its corrections
     offers: int  # in this run's input
 
     def still_fitting(self) -> tuple[MarketBook, int] | None:

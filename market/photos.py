@@ -26,6 +26,12 @@ select {{0}} as key, (max(recency) & {POSITION})::bigint as position from seen
 group by all order by key"""
 
 
+def photo_positions(table: pa.Table) -> np.ndarray:
+    """For rows from `EarlierPhotos.take`, the records that saw their photos."""
+    lenders = table["lender"].to_numpy()
+    return np.where(lenders >= 0, lenders, table["position"].to_numpy())
+
+
 def flags_with_photo(flags: Sequence[str]) -> list[str]:
     return [*(flag for flag in flags if flag != UNKNOWN_CATEGORY_FLAG), EARLIER_PHOTO_FLAG]
 

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from functools import cached_property
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from hangtag.market.corrections.values import (
     named,
     spelled,
 )
-from hangtag.market.photos import EarlierPhotos
+from hangtag.market.photos import EarlierPhotos, photo_positions
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.palette import FAMILY_OF, PALETTE
 from hangtag.shared.records import Garment, timestamp
@@ -46,9 +47,10 @@ class Maker:
         earlier = EarlierPhotos(catalogue, None, for_failures=True)
         table = earlier.take(at, list(IDENTITY.values()))
         lenders, keys = table["lender"].to_numpy(), at.tolist()
-        vectors = catalogue.take(np.where(lenders >= 0, lenders, at), ["model", "vector"])
+        vectors = catalogue.take(photo_positions(table), ["model", "vector"])
         shown = CorrectedRows(catalogue, None, for_failures=True).lines(at, lenders, priced=False)
-        self.rows = dict(zip(keys, table.to_pylist(), strict=True))
+        photos = catalogue.take(photo_positions(table), ["image_url", "photo_key"]).to_pylist()
+        self.rows = dict(zip(keys, map(or_, table.to_pylist(), photos), strict=True))
         self.chosen: dict[int, list[Garment]] = {}  # for sale, by corrections not yet stored
         self.vectors = dict(zip(keys, vectors.to_pylist(), strict=True))
         self.stored, self.shown = (

@@ -16,7 +16,7 @@ from hangtag.market.corrections.patch import FOR_SALE, PATCHED, Patch, patched
 from hangtag.market.corrections.prices import Repricer
 from hangtag.market.corrections.rules import rules_of
 from hangtag.market.identity import keys_of, shop_name
-from hangtag.market.photos import EarlierPhotos
+from hangtag.market.photos import EarlierPhotos, photo_positions
 from hangtag.market.rows import OFFERS, PRICE, price_cells, row_of, table_of
 from hangtag.market.vectors import vectors_in
 from hangtag.pricing.quotes import gap_percent
@@ -68,7 +68,7 @@ class CorrectedRows(EarlierPhotos):
         """The numbers of the rows that corrections are about, and what those become."""
         rules, followers = rules_of(self.catalogue), self.catalogue.derive("followers", Followers)
         positions, lenders = table["position"].to_numpy(), table["lender"].to_numpy()
-        followed = followers.find(np.where(lenders >= 0, lenders, positions), rules.categories)
+        followed = followers.find(photo_positions(table), rules.categories)
         is_corrected = np.isin(table["product_key"].to_numpy(), rules.products)
         if not len(rows := np.flatnonzero(is_corrected | (followed >= 0))):
             return None
@@ -80,6 +80,9 @@ class CorrectedRows(EarlierPhotos):
 
         stored_lines = super().lines
         stored = super().take(positions[rows], PATCHED)
+        if (lenders[rows] >= 0).any():
+            keys = self.catalogue.take(photo_positions(stored), ["photo_key"])["photo_key"]
+            stored = stored.drop_columns("photo_key").append_column("photo_key", keys)
         is_own = rules.categories.find(stored["product_key"].to_numpy()) >= 0
         followed = np.where(is_own, -1, followed[rows])
         others = np.flatnonzero(followed >= 0)

@@ -22,6 +22,12 @@ from hangtag.shared.errors import HangtagError
 from hangtag.shared.pages import shop_of
 from hangtag.shared.records import Garment, Price, Product, Record
 from hangtag.shared.taxonomy import OTHER
+from hangtag.text.lexicon import category_in
+
+
+def is_noun(word: str) -> bool:
+    """A single letter is part of one, as in "T-shirt"."""
+    return len(word) == 1 or category_in([word], None).superclass is not None
 
 
 class CorrectedPricer(MarketPricer):
@@ -29,8 +35,11 @@ class CorrectedPricer(MarketPricer):
 
     def _choose(self, product: Product, garments: Sequence[Garment]) -> tuple[Pricer, Item]:
         pricer, item = super()._choose(product, garments)
-        first = garments[0]
-        return pricer, replace(item, superclass=first.superclass, subclass=first.subclass or "")
+        superclass, subclass = garments[0].superclass, garments[0].subclass or ""
+        words = item.words
+        if superclass != item.superclass:  # the title's noun would bring its price back in
+            words = " ".join(word for word in words.split() if not is_noun(word))
+        return pricer, replace(item, superclass=superclass, subclass=subclass, words=words)
 
 
 @lru_cache(maxsize=2)
@@ -99,10 +108,8 @@ class Repricer:
         return with_price(after, product, new)
 
 
-def corrected_listings(listings: list[Listing], catalogue: Catalogue | None) -> list[Listing]:
+def corrected_listings(listings: list[Listing], catalogue: Catalogue) -> list[Listing]:
     """Those of the input too, which has no garments yet."""
-    if catalogue is None or not catalogue.corrections:
-        return listings
     rules = rules_of(catalogue)
     said = [*rules.garments.corrections, *rules.categories.corrections]
     meant = {one.product_key: one for one in said if not one.agrees}

@@ -54,7 +54,7 @@ def spelled(field: str, text: str, names: Collection[str]) -> str | None:
     if text in names:
         return text
     known: Mapping[str, str] = SYNONYMS.get(field, {}) | {plain(name): name for name in names}
-    return known.get(plain(text))
+    return known.get(key := plain(text)) or known.get(key.removesuffix("s"))
 
 
 def refusal(field: str, text: str, names: Collection[str]) -> HangtagError:

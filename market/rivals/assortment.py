@@ -10,6 +10,7 @@ from pyarrow import compute
 
 from hangtag.market.corrections.flags import correction_flags
 from hangtag.market.corrections.patch import FOR_SALE
+from hangtag.market.photos import photo_positions
 from hangtag.market.rivals.photos import Photos
 from hangtag.market.rivals.titles import Titles, narrowed
 from hangtag.market.rows import ATTRIBUTES, plain_rows
@@ -113,8 +114,7 @@ class Assortment:
 
     @cached_property
     def photos(self) -> Photos:
-        lenders, positions = (self.table[name].to_numpy() for name in ("lender", "position"))
-        positions = np.where(lenders >= 0, lenders, positions)
+        positions = photo_positions(self.table)
         usable = self.is_garment & ~self.table["doubted"].to_numpy()
         usable &= self.table[FOR_SALE].to_numpy() == 0  # or else it is another garment's embedding
         return Photos(self.selected.catalogue, positions, usable, self.shops, self.superclasses)

@@ -142,6 +142,16 @@ class Matcher:
         by_gtin = agree(codes.gtins, left, right) & (titles.used[left] == titles.used[right])
         return np.where(by_gtin, SURE_BY_GTIN, found)
 
+    def _hubness(self, left: Rows, right: Rows, photos: np.ndarray) -> np.ndarray:
+        """How much nearer the rival's photo is to another product of our shop. NaN gives zero.
+
+        Some photos are near to many. Taking this off is cross-domain similarity local scaling.
+        """
+        found, asked = np.zeros(len(left), np.float32), np.flatnonzero(~np.isnan(photos))
+        own = np.flatnonzero(np.isin(self.products.shops, self.products.shops[left[asked]]))
+        found[asked] = self.products.photos.closest(right[asked], own) - photos[asked]
+        return found.clip(0)
+
     def judge(self, left: Rows, right: Rows) -> Matches:
         """Without the pairs that are no rivals."""
         products, words = self.products, self.candidates.words
@@ -158,10 +168,13 @@ class Matcher:
         possible &= ~differ(self.worn_on, left, right)
         score = self._by_title_or_code(left, right, cosines, possible)
         is_same = score >= 0.5
-        by_photo = same.photo_probabilities(np.nan_to_num(photos)) * (pictured & ~titled & possible)
+        hubness = self._hubness(left, right, np.where(titled, np.nan, photos))
+        by_photo = same.photo_probabilities(np.nan_to_num(photos) - hubness)
+        by_photo *= pictured & ~titled & possible
         score = np.maximum(score, by_photo).astype(float).round(2)
         kept = is_same | (comparable & ~other_kinds & (likeness >= LEAST_LIKENESS))
 
+        likeness -= hubness
         is_child = products.genders & CHILDREN > 0
         for share, differs in [
             (OTHER_BRAND, self.titles.brands[left] != self.titles.brands[right]),

@@ -100,6 +100,16 @@ class Photos:
             found[pairs] = np.einsum("ij,ij->i", self.of(distinct)[places], self.of(right[pairs]))
         return found
 
+    def closest(self, rows: np.ndarray, among: np.ndarray) -> np.ndarray:
+        """Each row's likeness to its nearest of `among`, where one has the same model."""
+        distinct, places = np.unique(rows, return_inverse=True)
+        best = distinct.copy()
+        for model in np.unique(self.models[distinct]):
+            others = among[self.models[among] == model]
+            for some in blocks(np.flatnonzero(self.models[distinct] == model)):
+                best[some] = self.nearest(self.of(distinct[some]), others, 1)[:, 0]
+        return np.asarray(self.likeness(distinct, best)[places])
+
     def nearest(self, queries: np.ndarray, among: np.ndarray, most: int) -> np.ndarray:
         """An exact search: up to `most` of the rows `among` for each query, the best first."""
         kept, kept_scores = np.zeros((len(queries), 0), int), np.zeros((len(queries), 0), "f4")

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import pickle
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import batched
@@ -24,6 +23,7 @@ from hangtag.shared.locations import scheme_of
 from hangtag.shared.records import Product, Record, digest
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.results import ResultStore
+from hangtag.shared.storage.scratch import pack, unpack
 from hangtag.text.brands import Brands
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-SPOOLED_AT_ONCE = 1000  # so that pickling costs little for each product
+SPOOLED_AT_ONCE = 1000  # so that packing costs little for each product
 ALIAS_COLUMNS = ("alias", "brand")
 
 
@@ -88,25 +88,24 @@ def spooled[T: Product | Record](offers: Iterable[T], listings: Listings) -> Ite
     def until_problem() -> Iterator[T]:
         nonlocal problem
         try:
-            for offer in offers:
-                listings.add(offer)
-                yield offer
+            yield from offers
         except Exception as error:
             problem = error
 
-    def replay(file: IO[bytes], batches: int) -> Iterator[T]:
+    def replay(file: IO[bytes], sizes: list[int]) -> Iterator[T]:
         with file:
             file.seek(0)
-            for _ in range(batches):
-                yield from pickle.load(file)
+            for size in sizes:
+                yield from unpack(file.read(size))
         if problem:
             raise problem
 
-    file, batches = tempfile.TemporaryFile(), 0  # noqa: SIM115
+    file, sizes = tempfile.TemporaryFile(), []  # noqa: SIM115
     for batch in batched(until_problem(), SPOOLED_AT_ONCE, strict=False):
-        pickle.dump(batch, file)
-        batches += 1
-    return replay(file, batches)
+        for offer in batch:
+            listings.add(offer)
+        sizes.append(file.write(pack(batch)))
+    return replay(file, sizes)
 
 
 def catalogue_at(settings: Settings) -> Catalogue | None:
@@ -136,7 +135,8 @@ def default_pricer(
         from hangtag.market.stored import stored_listings
 
         inputs = digest(prior.version, aliases.aliases, rates)
-        last = LastBook(catalogue.store, inputs, len(catalogue), listings.offers)
+        known = len(catalogue) + len(catalogue.corrections.active())
+        last = LastBook(catalogue.store, inputs, known, listings.offers)
         if found := last.still_fitting():
             log.info(
                 "prices: learned earlier from %s in %s", *(counted(found[1]), settings.results)
@@ -151,7 +151,12 @@ def default_pricer(
         from hangtag.pricing.fitting.market import fit_market  # SciPy is slow to import
         from hangtag.pricing.fitting.offers import NO_PRICE
 
-        book, products, causes = fit_market(listings.sorted(), prior, aliases)
+        learned = listings.sorted()
+        if catalogue is not None and catalogue.corrections:
+            from hangtag.market.corrections.prices import corrected_listings
+
+            learned = corrected_listings(learned, catalogue)
+        book, products, causes = fit_market(learned, prior, aliases, settings.threads)
         left_out = [f"{n:,} with {cause}" for cause, n in causes.items() if cause != NO_PRICE]
         skipped = f"; left out: {', '.join(left_out)}" * bool(left_out)
         if book:

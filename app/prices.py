@@ -53,12 +53,15 @@ def read_listed(
 
     for stored, group in groupby(inputs, is_store):
         for location in map(str, group if stored else ()):
+            import pyarrow
+
             from hangtag.market.catalogue import Catalogue
             from hangtag.market.selection import Selected, Selection
 
             if not (catalogue := Catalogue.open(location, settings)):
                 raise HangtagError(f"{location} holds no results")
             yield from Selected(catalogue, Selection(per=per)).records()
+            pyarrow.default_memory_pool().release_unused()  # NumPy cannot use what Arrow keeps
         for product in () if stored else read_inputs(group, reading, settings):
             yield product.record if isinstance(product, StoredProduct) else product
 

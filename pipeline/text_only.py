@@ -1,7 +1,10 @@
 """The whole pipeline for `--no-photos`: the category from the text, and the price from that."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import compress
+from typing import Any
 
 from hangtag.pricing.market_book import AnyPricer
 from hangtag.pricing.quotes import price_flags
@@ -10,12 +13,13 @@ from hangtag.shared.records import (
     Failure,
     Garment,
     Options,
+    Price,
     Product,
     Record,
     Versions,
 )
 from hangtag.shared.taxonomy import ZONE_OF
-from hangtag.text.lexicon import category_in
+from hangtag.text.lexicon import Category, category_in
 from hangtag.text.words import title_words
 
 OPTIONS = Options(no_photos=True)
@@ -35,25 +39,41 @@ def garment_named(superclass: str, subclass: str | None) -> Garment:
     )
 
 
+def category_of(product: Product) -> Category:
+    return category_in(title_words(product.title, product.brand), product.category)
+
+
 @dataclass(frozen=True)
 class TextRecordBuilder:
     job: str
     pricer: AnyPricer
 
-    def __call__(self, product: Product, error: Failure | None = None) -> Record:
+    @cached_property
+    def common(self) -> dict[str, Any]:
         versions = Versions(segmenter="", classifier="", book=self.pricer.version)
-        common = {"job": self.job, "options": OPTIONS, "versions": versions}
+        return {"job": self.job, "options": OPTIONS, "versions": versions}
+
+    def __call__(self, product: Product, error: Failure | None = None) -> Record:
         if error:
-            return Record.of(product, status="failed", error=error, **common)
-        named = category_in(title_words(product.title, product.brand), product.category)
-        if named.superclass not in ZONE_OF:
+            return Record.of(product, status="failed", error=error, **self.common)
+        named = category_of(product)
+        price = self.pricer.quote(product) if named.superclass in ZONE_OF else None
+        return self._record(product, named, price)
+
+    def records(self, products: Sequence[Product]) -> list[Record]:
+        """The same as one by one, in less time."""
+        named = list(map(category_of, products))
+        is_garment = [one.superclass in ZONE_OF for one in named]
+        quoted = iter(self.pricer.quotes(list(compress(products, is_garment))))
+        prices = (next(quoted) if wanted else None for wanted in is_garment)
+        return list(map(self._record, products, named, prices))
+
+    def _record(self, product: Product, named: Category, price: Price | None) -> Record:
+        if price is None:
             flags = [UNKNOWN_CATEGORY_FLAG] * (named.superclass is None)
-            return Record.of(product, status="no_garment", flags=flags, **common)
-        garments, price = (
-            [garment_named(named.superclass, named.subclass)],
-            self.pricer.quote(product),
-        )
+            return Record.of(product, status="no_garment", flags=flags, **self.common)
+        garments = [garment_named(named.superclass, named.subclass)]
         flags = price_flags(product, price)
         return Record.of(
-            product, status="ok", garments=garments, price=price, flags=flags, **common
+            product, status="ok", garments=garments, price=price, flags=flags, **self.common
         )

@@ -31,8 +31,19 @@ def years_from(slot: Slot | None, day: str, as_of: str) -> float:
     return max(0, month_number(first) - month, month - month_number(last)) / 12
 
 
-def support_for(item: Item, book: PriceBook) -> Support:
-    slots, day = book.slots, item.date or book.as_of
+class Surroundings(NamedTuple):
+    """What holds for every kind of garment of a brand, at a shop, in a country, on a day."""
+
+    support: Support
+    knows_shop: bool
+    knows_brand_lately: bool
+
+
+def surroundings_of(
+    book: PriceBook, brand_key: str, shop: str, country: str, day: str
+) -> Surroundings:
+    slots, day = book.slots, day or book.as_of
+    item = Item("", "", brand_key, country, "", day, shop)
     brand_here, shop_here, brand_at_shop = map(slots.get, evidence_slots(item)[:3])
     brand = slots.get(f"brand|{item.brand}")
     years = years_from(brand_here or brand or shop_here, day, book.as_of)
@@ -46,17 +57,21 @@ def support_for(item: Item, book: PriceBook) -> Support:
         distances |= {UNKNOWN_SHOP: not shop_here}
     ages = [max(behind, years_from(one, day, book.as_of)) for one in (brand_here, shop_here) if one]
     near = any(age <= NEAR_YEARS for age in ages)
-    kind = slots.get(f"superclass, brand|{item.superclass}|{item.brand}")
-
+    counted = tuple((name, float(times)) for name, times in distances.items() if times)
     evidence: Evidence = "weak" if brand or near else "none"
+    support = Support(evidence, near, brand.offers if brand else 0, counted)
+    return Surroundings(support, bool(shop_here), bool(brand_here) and ages[0] <= NEAR_YEARS)
+
+
+def support_for(item: Item, book: PriceBook, around: Surroundings) -> Support:
+    kind = book.slots.get(f"superclass, brand|{item.superclass}|{item.brand}")
     if item.superclass == OTHER:
         # Shoes, bags and gift cards share one class, and garments say nothing of any of them.
-        if not (kind or (shop_here and slots.get(f"superclass|{OTHER}"))):
-            evidence, near = "none", False
-    elif brand_here and ages[0] <= NEAR_YEARS and kind and kind.offers >= STRONG_OFFERS:
-        evidence = "strong"
-    counted = tuple((name, float(times)) for name, times in distances.items() if times)
-    return Support(evidence, near, brand.offers if brand else 0, counted)
+        if not (kind or (around.knows_shop and book.slots.get(f"superclass|{OTHER}"))):
+            return Support("none", False, *around.support[2:])
+    elif around.knows_brand_lately and kind and kind.offers >= STRONG_OFFERS:
+        return Support("strong", *around.support[1:])
+    return around.support
 
 
 def inherited_widenings(starter: PriceBook) -> dict[str, Calibration]:

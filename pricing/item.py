@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from sys import intern
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from hangtag.shared.countries import currency_of
 from hangtag.shared.records import Garment, Product
@@ -34,8 +34,7 @@ class Item(Struct, frozen=True, gc=False):
     @property
     def cell(self) -> tuple[str, ...]:
         """What products that differ only in title and appearance share."""
-        kind = self.superclass, self.subclass
-        return *kind, self.brand, self.country, self.currency, self.date, self.shop
+        return astuple(self)[:7]
 
     def with_photo(self, garments: Sequence[Garment]) -> Item:
         """With the category and appearance of the garment for sale, if there is one."""

@@ -6,7 +6,7 @@ on is priced by the fit without its fold, so its own prices never feed its estim
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache, cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache
 from typing import Any, cast
 
 import msgspec
@@ -14,10 +14,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hangtag.pricing.book import Calibration, PriceBook
-from hangtag.pricing.identity import product_keys
+from hangtag.pricing.identity import ProductKeys, product_keys
 from hangtag.pricing.item import UNKNOWN, Item, item_of
-from hangtag.pricing.pricer import CACHED, Pricer
-from hangtag.pricing.slots import SlotIndex
+from hangtag.pricing.pricer import CACHED, Pricer, prices_of
+from hangtag.pricing.slots import Pool, SlotIndex
 from hangtag.pricing.terms import evidence_slots
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import Garment, Price, Product, digest
@@ -28,6 +28,7 @@ from hangtag.text.brands import Brands
 FORMAT = 1
 # With fewer, a shop says less of a brand than the starter book does from another country or decade.
 TELLING_SHOP_OFFERS = 50
+POOLS_CACHED = 16384  # those of some thousand brands and their shops, for a feed in any order
 
 
 class Lookup[T](Mapping[str, T]):
@@ -40,6 +41,9 @@ class Lookup[T](Mapping[str, T]):
         if (value := self.get(name)) is None:
             raise KeyError(name)
         return value
+
+    def __contains__(self, name: object) -> bool:
+        return self.get(name) is not None  # type: ignore[call-overload]
 
     def __iter__(self) -> Iterator[str]:
         return (name for name in self.names if name in self)
@@ -92,15 +96,20 @@ class MarketBook(Struct, frozen=True, kw_only=True, dict=True):
     def version(self) -> str:
         return digest(self.content)[:12]
 
-    def folds_of(self, product: Product, item: Item) -> set[int]:
-        keys = memoryview(self.keys).cast("Q")
-        places = ((bisect_left(keys, key), key) for key in product_keys(product, item) if key)
-        return {self.folds[at] for at, key in places if at < len(keys) and keys[at] == key}
+    @cached_property
+    def pool(self) -> Callable[[str], Pool]:
+        return lru_cache(POOLS_CACHED)(self.slots.pool)
+
+    def folds_of(self, of_product: ProductKeys) -> set[int]:
+        keys, folds = memoryview(self.keys).cast("Q"), set()
+        for key in {*of_product} - {0}:
+            if (at := bisect_left(keys, key)) < len(keys) and keys[at] == key:
+                folds.add(self.folds[at])
+        return folds
 
     def fit(self, number: int) -> PriceBook:
-        slots = Lookup(
-            self.slots.members, lru_cache(CACHED)(partial(self.slots.slot, without=number))
-        )
+        slot = lru_cache(CACHED)(lambda name: self.pool(name).slot(without=number))
+        slots = Lookup(self.slots.members, slot)
         # A currency with no rate is only known from its prices.
         lost = [name for name in self.unrated if f"currency|{name}" not in slots]
         return replace(
@@ -126,8 +135,13 @@ class MarketPricer:
 
     def _choose(self, product: Product, garments: Sequence[Garment]) -> tuple[Pricer, Item]:
         item = item_of(product, self.brands)
+        return self._fit_for(item, product_keys(product, item), garments)
+
+    def _fit_for(
+        self, item: Item, keys: ProductKeys, garments: Sequence[Garment] = ()
+    ) -> tuple[Pricer, Item]:
         pictured = item.with_photo(garments)
-        folds = self.book.folds_of(product, item) or {len(self.book.calibrations) - 1}
+        folds = self.book.folds_of(keys) or {len(self.book.calibrations) - 1}
         if len(folds) > 1:  # it joins two products, and no fit is without both
             return self.prior, pictured
         pricer = self.fit(folds.pop())
@@ -146,6 +160,14 @@ class MarketPricer:
     def quote(self, product: Product, garments: Sequence[Garment] = ()) -> Price:
         pricer, item = self._choose(product, garments)
         return pricer.price(product, item)
+
+    def quotes(self, products: Sequence[Product]) -> list[Price]:
+        """From their text alone."""
+        items = [item_of(product, self.brands) for product in products]
+        chosen = map(self._fit_for, items, list(map(product_keys, products, items)))
+        return prices_of(
+            [(pricer, one, item) for one, (pricer, item) in zip(products, chosen, strict=True)]
+        )
 
     def explain(self, product: Product, garments: Sequence[Garment] = ()) -> dict[str, Any]:
         pricer, item = self._choose(product, garments)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import repeat
 from typing import Any, Literal, NamedTuple
 
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from hangtag.pricing import reasons
 from hangtag.pricing.book import PriceBook, Table, situation
-from hangtag.pricing.evidence import Support, support_for
+from hangtag.pricing.evidence import Support, support_for, surroundings_of
 from hangtag.pricing.item import Item, item_of
 from hangtag.pricing.paper import model_for
 from hangtag.pricing.rates import rate
@@ -92,6 +92,7 @@ class Pricer:
     ) -> None:
         self.book, self.method, self.prior, self.prior_words = book, method, prior, prior_words
         self.own_rates = book.own_rates | dict(rates)
+        self.surroundings = lru_cache(CACHED)(partial(surroundings_of, book))
         self.baseline = lru_cache(CACHED)(self._baseline)
         self.display = lru_cache(CACHED)(self._display)
         self.interval = lru_cache(CACHED)(self._interval)
@@ -106,11 +107,17 @@ class Pricer:
     def quote(self, product: Product, garments: Sequence[Garment] = ()) -> Price:
         return self.price(product, self.item(product, garments))
 
+    def quotes(self, products: Sequence[Product]) -> list[Price]:
+        """From their text alone."""
+        return prices_of([(self, product, self.item(product, ())) for product in products])
+
     def explain(self, product: Product, garments: Sequence[Garment] = ()) -> dict[str, Any]:
         return self.explanation(product, self.item(product, garments))
 
-    def price(self, product: Product, item: Item) -> Price:
-        baseline, shown = self.baseline(item.cell), self.display(item.cell, product.brand)
+    def price(self, product: Product, item: Item, words: Words | None = None) -> Price:
+        """`words` are the item's, for a caller that has them already."""
+        cell = item.cell
+        baseline, shown = self.baseline(cell), self.display(cell, product.brand)
         basis, samples, reason = shown.basis, shown.slot.offers, shown.reason
         if self.method == "paper":
             model = model_for(self.book.paper, item)
@@ -119,12 +126,12 @@ class Pricer:
             amount, (below, above) = math.prod(parts.values()), model.interval
             factors = Factors(**{name: round(value, 3) for name, value in parts.items()})
         else:
-            words = self.words(item)
+            words = words or self.words(item)
             by_words = math.exp(words.total)
             by_appearance = math.exp(total(self.book.weights, appearance_terms(item)))
             amount = shown.amount * by_words * by_appearance
             factors = replace(shown.factors, words=round(by_words, 3), look=round(by_appearance, 3))
-            low, high = self.interval(item.cell, words.familiarity)
+            low, high = self.interval(cell, words.familiarity)
             below, above = math.exp(-low), math.exp(high)
             reason += reasons.word_clause(words.effects)
         digits = precision(shown.currency)
@@ -208,7 +215,8 @@ class Pricer:
         logs = dict(self.prior.baseline(cell).logs) if self.prior else dict.fromkeys(FACTORS, 0.0)
         if not item.country:
             item = replace(item, country=book.home_countries.get(item.currency or "EUR", ""))
-        support, slots = support_for(item, book), slots_of(item)
+        around = self.surroundings(item.brand, item.shop, item.country, item.date)
+        support, slots = support_for(item, book, around), slots_of(item)
         for term in slots:
             logs[FACTOR_OF[term[:3]]] += book.weights.get(term, 0)
         logs["country"] += total(book.weights, market_terms(item))
@@ -275,6 +283,19 @@ class Pricer:
             math.sqrt(sum(times * low**2 for times, low, _ in errors)),
             math.sqrt(sum(times * high**2 for times, _, high in errors)),
         )
+
+
+def prices_of(chosen: Sequence[tuple[Pricer, Product, Item]]) -> list[Price]:
+    """Each step is taken for all before the next, so its code stays in the processor's caches."""
+    for pricer, _, item in chosen:
+        pricer.baseline(item.cell)
+    for pricer, product, item in chosen:
+        pricer.display(item.cell, product.brand)
+    words = [pricer.words(item) for pricer, _, item in chosen]
+    return [
+        pricer.price(product, item, its_words)
+        for (pricer, product, item), its_words in zip(chosen, words, strict=True)
+    ]
 
 
 precision = lru_cache(maxsize=512)(get_currency_precision)

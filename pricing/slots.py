@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain
 
 from msgspec import Struct
@@ -12,6 +12,8 @@ from hangtag.pricing.terms import evidence_slots, slot_names
 
 MIN_QUARTILE_OFFERS = 5  # those of fewer would give single offers away
 MARKETS_NAMED = 4  # more would not fit in a table's cell
+
+type Crawl = tuple[str, str]  # a country and a month
 
 
 class Slot(Struct, frozen=True, array_like=True):
@@ -34,6 +36,14 @@ def years_text(years: Collection[str]) -> str:
     return ", ".join(filter(None, [span, "undated" * ("" in years)]))
 
 
+@lru_cache(maxsize=4096)
+def where_and_when(crawls: tuple[Crawl, ...]) -> tuple[str, str, str, str]:
+    """A slot's markets, years, and first and last month."""
+    countries, months = map(set, zip(*crawls, strict=True))
+    years, first = years_text({m[:4] for m in months}), min(filter(None, months), default="")
+    return markets_text(countries), years, first, max(months)
+
+
 def quartiles(prices: Iterable[float]) -> tuple[float, ...]:
     if len(ordered := sorted(prices)) < MIN_QUARTILE_OFFERS:
         return ()
@@ -49,8 +59,24 @@ class Cell(Struct, array_like=True, gc=False):
     folds: list[int]
 
 
+class Pool(Struct, gc=False):
+    """The offers of one slot, which every fit sums up without a fold of its own."""
+
+    prices: list[float]
+    folds: list[int]
+    crawls: dict[Crawl, int | None]  # with its fold, if all its offers are in one
+
+    def slot(self, without: int | None = None) -> Slot | None:
+        prices, crawls = self.prices, tuple(self.crawls)
+        if without is not None:
+            prices = [p for p, fold in zip(prices, self.folds, strict=True) if fold != without]
+            if without in self.crawls.values():
+                crawls = tuple(crawl for crawl in crawls if self.crawls[crawl] != without)
+        return Slot(len(prices), quartiles(prices), *where_and_when(crawls)) if prices else None
+
+
 class SlotIndex(Struct, dict=True):
-    """Sums a slot up on demand, with or without the offers of one fold."""
+    """Gathers a slot's offers on demand."""
 
     cells: list[Cell]
 
@@ -73,19 +99,12 @@ class SlotIndex(Struct, dict=True):
                 members[name].append(cell)
         return dict(members)
 
-    def slot(self, name: str, without: int | None = None) -> Slot | None:
-        prices, countries, months = [], set(), set()
+    def pool(self, name: str) -> Pool:
+        pool = Pool([], [], {})
         for cell in self.members.get(name, ()):
-            kept = cell.prices
-            if without is not None and without in cell.folds:
-                kept = [p for p, fold in zip(kept, cell.folds, strict=True) if fold != without]
-            if kept:
-                prices += kept
-                countries.add(cell.fields[3])
-                months.add(cell.fields[5])
-        if not prices:
-            return None
-        years, first = years_text({m[:4] for m in months}), min(filter(None, months), default="")
-        return Slot(
-            len(prices), quartiles(prices), markets_text(countries), years, first, max(months)
-        )
+            pool.prices += cell.prices
+            pool.folds += cell.folds
+            crawl, first = (cell.fields[3], cell.fields[5]), cell.folds[0]
+            if pool.crawls.setdefault(crawl, first) != first or len(set(cell.folds)) > 1:
+                pool.crawls[crawl] = None
+        return pool

@@ -142,7 +142,7 @@ def shop_category(text: str | None) -> Category:
     return Category()
 
 
-@lru_cache(maxsize=64)  # a product's record and its price both ask, one after the other
+@lru_cache(maxsize=1024)  # a batch of products asks for their records, and again for their prices
 def category_of_words(words: Phrase) -> Category:
     return lexicon().category(words)
 

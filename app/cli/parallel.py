@@ -5,66 +5,88 @@ import multiprocessing
 import signal
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
-from itertools import islice
-from typing import Any
+from functools import partial
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from hangtag.shared.records import Product, Record
+from hangtag.shared.storage.scratch import pack, unpack
 
-ALONE = 2000  # items; fewer are done before processes would have started
-CHUNK = 1000  # so that handing one over costs little beside its work
+if TYPE_CHECKING:
+    from hangtag.pipeline.text_only import TextRecordBuilder
+
+ALONE = 1000  # items; fewer are done before processes would have started
+CHUNK = 500  # so that handing one over costs little beside its work
 MAX_PROCESSES = 4  # the one that reads cannot feed more
 
+type Work = Callable[[list[Any]], Iterable[object]]
+
 # Forked processes inherit it, with all that it has loaded.
-_work: list[Callable[[Any], object]] = []
+_work: list[Work] = []
 
 
-def _encode_all(items: list[Any]) -> bytes:
-    return msgspec.json.Encoder().encode_lines(map(_work[0], items))[:-1]
+def _encode_all(chunk: bytes) -> bytes:
+    return msgspec.json.Encoder().encode_lines(_work[0](unpack(chunk)))[:-1]
+
+
+def chunks_of[T](items: Iterator[T]) -> Iterator[list[T]]:
+    """What was read before a problem is given before that is raised."""
+    chunk, problem = [], None
+    try:
+        for item in items:
+            chunk.append(item)
+            if len(chunk) == CHUNK:
+                yield chunk
+                chunk = []
+    except Exception as error:
+        problem = error
+    if chunk:
+        yield chunk
+    if problem:
+        raise problem
 
 
 def on_all_cores(
-    work: Callable[[Any], object], items: Iterator[Any], threads: int
+    work: Callable[[Any], object], items: Iterator[Any], threads: int, in_bulk: Work | None = None
 ) -> Iterator[object]:
     """Results in order, for `print_lines`: later ones come as whole blocks of JSON lines.
 
-    `work` must take no lock, as another thread may hold it when the process is forked.
+    `work` must take no lock, as another thread may hold it when the process is forked. `in_bulk`
+    does the same for a list, in less time.
     """
     processes = min(threads, MAX_PROCESSES) if sys.platform == "linux" else 1
-    if processes == 1:
+    if processes == 1:  # one by one, as the input may be live
         yield from map(work, items)
         return
-    yield from map(work, islice(items, ALONE))
-    _work[:] = [work]
+    in_bulk = in_bulk or partial(map, work)
+    chunks = chunks_of(items)
+    yield from chain.from_iterable(map(in_bulk, islice(chunks, ALONE // CHUNK)))
+    _work[:] = [in_bulk]
     gc.freeze()
     sys.stdout.flush()  # or each process would write its copy of the buffer
     pending: deque[Future[bytes]] = deque()
-    chunk, problem = [], None
-    fork = multiprocessing.get_context("fork")
+    problem, fork = None, multiprocessing.get_context("fork")
     ignore_interrupts = signal.SIGINT, signal.SIG_IGN
     with ProcessPoolExecutor(processes, fork, signal.signal, ignore_interrupts) as pool:
         try:
-            for item in items:
-                chunk.append(item)
-                if len(chunk) == CHUNK:
-                    pending.append(pool.submit(_encode_all, chunk))
-                    chunk = []
-                    if len(pending) > 2 * processes:
-                        yield msgspec.Raw(pending.popleft().result())
+            for chunk in chunks:
+                pending.append(pool.submit(_encode_all, pack(chunk)))
+                if len(pending) > 2 * processes:
+                    yield msgspec.Raw(pending.popleft().result())
         except Exception as error:  # what was read before it is still printed
             problem = error
         yield from (msgspec.Raw(block.result()) for block in pending)
-    yield from map(work, chunk)
     if problem:
         raise problem
 
 
 def records_on_all_cores(
-    build: Callable[[Product], Record], products: Iterator[Product], threads: int
+    build: TextRecordBuilder, products: Iterator[Product], threads: int
 ) -> Iterator[Record]:
     decode_lines = msgspec.json.Decoder(Record).decode_lines
-    for made in on_all_cores(build, products, threads):
+    for made in on_all_cores(build, products, threads, build.records):
         yield from [made] if isinstance(made, Record) else decode_lines(made)  # type: ignore[arg-type]

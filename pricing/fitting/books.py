@@ -113,7 +113,7 @@ class BookFit:
             as_of=self.as_of,
             own_rates=self.own_rates,
             rates={name: units for name, units in rates.items() if units},
-            slots={name: slot for name in index.members if (slot := index.slot(name))},
+            slots={name: slot for name in index.members if (slot := index.pool(name).slot())},
             weights=fitter.weights.table(),
             corrections={term: weight for term, weight in corrections.items() if weight},
             unbranded=unbranded.table(),

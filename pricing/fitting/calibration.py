@@ -42,7 +42,7 @@ class HeldOut:
         self.tested = (fitter.folds < used.shape[1] - 1) & own(
             used.any(axis=0) & np.ones_like(used)
         )
-        known = own(fitter.words.matrix @ fitter.known_words.astype(np.float32))
+        known = own(fitter.known_word_counts())
         self.familiarity = known / fitter.word_counts
         self.plain_errors = own(fitter.target - fitter.plain.matrix @ fitter.plain_weights)
         self.errors = self.plain_errors - own(fitter.worded.matrix @ fitter.corrections) * (

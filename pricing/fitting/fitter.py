@@ -10,9 +10,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hangtag.pricing.fitting.regression import Design, medians, numbered, robust_ridge
+from hangtag.pricing.fitting.regression import (
+    Design,
+    medians,
+    numbered,
+    on_two_threads,
+    robust_ridge,
+)
+from hangtag.pricing.fitting.words import vocabulary
 from hangtag.pricing.item import Item
-from hangtag.pricing.terms import appearance_terms, market_terms, slots_of, time_terms, word_terms
+from hangtag.pricing.terms import appearance_terms, market_terms, slots_of, time_terms
 
 # How many offers' worth of evidence it takes to move a weight half way. Chosen by
 # cross-validation: brands differ most, so they are shrunk least.
@@ -40,8 +47,6 @@ PENALTIES = {
 MARKET_PENALTIES = {"brand": 1e-2, "shop": 0.3, "country": 3, "currency": 1e-5}
 NEVER = np.float32(1e12)  # the penalty of a term that a fit may not use
 TREND_MONTHS, SEASON_MONTHS = 3, 13  # within one year, a season cannot be told from a trend
-# A word is boilerplate if so many titles have it, and next to none of their brands' titles lack it.
-BOILERPLATE_FROM, BOILERPLATE_SHARE = 10, 0.98
 
 
 class Weights(NamedTuple):
@@ -64,15 +69,6 @@ def months_seen(items: Sequence[Item]) -> int:
     return int(np.median([len(months.get((item.brand, item.country), ())) for item in items]))
 
 
-def boilerplate(words: Design, items: Sequence[Item]) -> np.ndarray:
-    """Such a word would take a share of its brand's level, which a title without it would lose."""
-    brands, _ = numbered(item.brand for item in items)
-    members = sparse.csr_array((np.ones(len(items)), (brands, np.arange(len(items)))))
-    by_brand = members @ words.matrix
-    counts, weighted_shares = by_brand.sum(axis=0), by_brand.power(2).T @ (1 / np.bincount(brands))
-    return np.asarray((counts >= BOILERPLATE_FROM) & (weighted_shares > BOILERPLATE_SHARE * counts))
-
-
 class Fitter:
     """Fits the markets first; then the slots with title words, and the slots alone.
 
@@ -92,6 +88,7 @@ class Fitter:
         min_products: float = 1,
         stiffness: float = 1,
         base_penalty: float = PENALTIES["base"],
+        threads: int = 1,
     ) -> None:
         self.items, self.folds, self.stiffness = items, folds, np.float32(stiffness)
         self.by_kind = PENALTIES | {"base": base_penalty}
@@ -105,18 +102,20 @@ class Fitter:
             self.plain = self.plain.beside(Design.of(map(appearance_terms, items)))
         if as_of:
             self.plain = self.plain.beside(self.time_design(as_of))
-        words = Design.of(map(word_terms, items))
-        self.word_counts = np.maximum(np.diff(words.matrix.indptr), 1)
-        # A title that is listed in thirty countries is still one product with that word.
-        titles, _ = numbered((item.brand, item.words) for item in items)
-        shares = (1 / np.bincount(titles)[titles]).astype(np.float32)
-        words = words.only(words.matrix.T @ shares >= min_products - 1e-3)
-        words = words.only(~boilerplate(words, items))
-        self.known_words = words.matrix.T @ (shares[:, None] * self.used) >= min_products - 1e-3
-        self.words, self.worded = words, self.plain.beside(words)
-
+        # Before the words, so that its own large design is gone by then.
         self.markets, self.target = self.fit_markets(target[:, None].astype(np.float32), unrated)
-        self.plain_weights, self.corrections = self.fit_slots_and_words()
+        self.worded, self.word_counts, self.known_words = self.word_design(min_products)
+        self.plain_weights, self.corrections = self.fit_slots_and_words(threads)
+
+    def word_design(self, min_products: float) -> tuple[Design, np.ndarray, np.ndarray]:
+        """The plain terms and the words; each title's count of terms; and each fit's own words."""
+        words, counts, known = vocabulary(self.items, self.used, min_products)
+        return self.plain.beside(words), np.maximum(counts, 1), known
+
+    def known_word_counts(self) -> np.ndarray:
+        """How many of each title's terms each fit knows."""
+        known = np.pad(self.known_words, ((len(self.plain.terms), 0), (0, 0)))
+        return np.asarray(self.worded.matrix @ known.astype(np.float32))
 
     def time_design(self, as_of: str) -> Design:
         """Empty unless the same shops were seen over time: dates would only tell sources apart."""
@@ -155,7 +154,7 @@ class Fitter:
         free = self.by_kind["base"] == PENALTIES["base"]
         return medians(target, self.used) if free else np.zeros(self.used.shape[1], np.float32)
 
-    def fit_slots_and_words(self) -> tuple[np.ndarray, np.ndarray]:
+    def fit_slots_and_words(self, threads: int) -> tuple[np.ndarray, np.ndarray]:
         plain_terms, slots = len(self.plain.terms), len(self.slots.terms)
         middle = self.middle(self.target)
         known = np.vstack([np.ones((plain_terms, len(middle)), bool), self.known_words])
@@ -164,7 +163,8 @@ class Fitter:
         # The slots alone cost little to fit, and the words start from there.
         joint = np.zeros(known.shape, np.float32)
         joint[:slots] = alone = robust_ridge(self.slots, target, self.trust, penalties[:slots])
-        joint = robust_ridge(self.worded, target, self.trust, penalties, joint) * known
+        solve = on_two_threads if threads > 1 else robust_ridge
+        joint = solve(self.worded, target, self.trust, penalties, joint) * known
         # Without a title the slots have more to explain. Trends and appearance stay as they are.
         plain = joint[:plain_terms].copy()
         if plain_terms > slots:

@@ -4,7 +4,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
+from itertools import batched, compress
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from hangtag.shared.records import Garment, Product
 from hangtag.text.brands import Brands, ambiguous_keys
 
 MAX_OFFERS = 5_000_000  # about 8 GB while fitting
+GATHERED_AT_ONCE = 500  # more are no faster
 NO_PRICE, NO_CURRENCY = "no price", "no currency or country (add --set currency=CODE)"
 IMPLAUSIBLE = "an implausible price (if prices are in cents, add --cents)"
 FEWEST_PEERS = 3  # for a brand's own prices to outvote one of them
@@ -53,31 +54,32 @@ def gather(listed: Iterable[Listed], known: Brands, selling: bool = False) -> Of
     skipped: Counter[str] = Counter()
     spellings: Counter[str] = Counter()
 
-    def add(product: Product, garments: Sequence[Garment], brands: Brands) -> None:
-        if len(items) == MAX_OFFERS:
+    def add(some: Sequence[Listed], brands: Brands) -> None:
+        """A step at a time for them all, so that its code stays in the processor's caches."""
+        if len(items) + len(some) > MAX_OFFERS:
             raise HangtagError(f"a book is fitted on up to {MAX_OFFERS:,} offers; take a sample")
-        items.append(item := item_of(product, brands, not garments).with_photo(garments))
-        keys.extend(product_keys(product, item))
-        price = listed_price(product, selling)
-        prices.append(price if item.currency else 0)
-        if not prices[-1]:
-            skipped[NO_CURRENCY if price else NO_PRICE] += 1
+        new = [item_of(one, brands, not garments).with_photo(garments) for one, garments in some]
+        items.extend(new)
+        for (product, _), item in zip(some, new, strict=True):
+            keys.extend(product_keys(product, item))
+            price = listed_price(product, selling)
+            prices.append(price if item.currency else 0)
+            if not prices[-1]:
+                skipped[NO_CURRENCY if price else NO_PRICE] += 1
 
-    unbranded = []  # they wait until the others have shown which brands there are
-    for product, garments in listed:
-        if product.brand:
-            spellings[product.brand] += 1
-            add(product, garments, known)
-        else:
-            unbranded.append((product, garments))
+    unbranded: list[Listed] = []  # they wait until the others have shown which brands there are
+    for batch in batched(listed, GATHERED_AT_ONCE, strict=False):
+        spellings.update(product.brand for product, _ in batch if product.brand)
+        add([one for one in batch if one[0].brand], known)
+        unbranded += (one for one in batch if not one[0].brand)
     # The shortest spelling is the one without a line, and the commonest of those is shown.
     order = sorted(spellings, key=lambda name: (-len(name), spellings[name], name))
     word_uses = Counter(word for item in items for word in item.words.split())
     ambiguous = ambiguous_keys(Counter(item.brand for item in items), word_uses)
     found = Brands({known.key(name): name for name in order}, ambiguous, known.aliases)
     every_brand = known | found
-    for product, garments in unbranded:
-        add(product, garments, every_brand)
+    for batch in batched(unbranded, GATHERED_AT_ONCE, strict=False):
+        add(batch, every_brand)
 
     if not items:
         return Offers([], np.zeros(0), np.zeros((0, 0)), np.zeros(0), found, skipped)

@@ -3,8 +3,10 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
+from sys import intern
 
 import numpy as np
 from scipy import sparse
@@ -18,12 +20,24 @@ STEPS, EARLY_STEPS = 30, 12
 # In the first round, narrow terms are this much stiffer, or they would explain a wild price away.
 FIRST_STIFFNESS = 8
 WIDE_KINDS = ("base", "superclass", "subclass", "brand", "shop", "country", "currency")
+THREADED_FROM = 100_000  # entries of the matrix; smaller ones hold Python's lock most of the time
 
 
 def numbered[T: Hashable](values: Iterable[T]) -> tuple[np.ndarray, list[T]]:
     """Each value's number, and the different values in that order."""
     numbers: dict[T, int] = defaultdict(count().__next__)
     return np.fromiter(map(numbers.__getitem__, values), np.int32), list(numbers)
+
+
+def side_by_side(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
+    """As SciPy's `hstack`, whose extra copy of both would be the peak of a fit's memory."""
+    lengths = np.column_stack([np.diff(left.indptr), np.diff(right.indptr)])
+    on_left = np.tile([True, False], len(lengths)).repeat(lengths.ravel())
+    values, columns = np.empty(len(on_left), np.float32), np.empty(len(on_left), np.int32)
+    values[on_left], columns[on_left] = left.data, left.indices
+    values[~on_left], columns[~on_left] = right.data, right.indices + left.shape[1]
+    shape = len(lengths), left.shape[1] + right.shape[1]
+    return sparse.csr_array((values, columns, left.indptr + right.indptr), shape)
 
 
 @dataclass(frozen=True)
@@ -55,13 +69,13 @@ class Design:
         return Design(self.matrix[:, keep], terms, self.groups)
 
     def beside(self, other: Design) -> Design:
-        matrix = sparse.hstack([self.matrix, other.matrix], format="csr")
+        matrix = side_by_side(self.matrix, other.matrix)
         return Design(
             matrix, self.terms + other.terms, self.groups if self.groups is other.groups else None
         )
 
     def kinds(self) -> list[str]:
-        return [term.partition("|")[0] for term in self.terms]
+        return [intern(term.partition("|")[0]) for term in self.terms]
 
     def penalties(self, by_kind: Mapping[str, float]) -> np.ndarray:
         return np.array([by_kind[kind] for kind in self.kinds()], np.float32)[:, None]
@@ -100,12 +114,14 @@ def ridge(
     residual = transposed @ (trust * left) - penalties * weights
     direction = residual * inverse
     size, tiny = dot(residual, direction), np.float32(1e-20)
+    scratch = np.empty_like(direction)  # a new array of this size would cost more than filling it
     for _ in range(steps if len(weights) else 0):
-        pushed = transposed @ (trust * (matrix @ direction)) + penalties * direction
+        pushed = transposed @ (trust * (matrix @ direction))
+        pushed += np.multiply(penalties, direction, out=scratch)
         step = size / (dot(direction, pushed) + tiny)
-        weights += step * direction
-        residual -= step * pushed
-        scaled = residual * inverse
+        weights += np.multiply(step, direction, out=scratch)
+        residual -= np.multiply(step, pushed, out=pushed)
+        scaled = np.multiply(residual, inverse, out=pushed)
         size, before = dot(residual, scaled), size
         direction *= size / (before + tiny)
         direction += scaled
@@ -120,7 +136,7 @@ def robust_ridge(
     start: np.ndarray | None = None,
 ) -> np.ndarray:
     """`ridge` in three rounds, each weighing the rows by their errors in the round before."""
-    wide = np.isin(design.kinds(), WIDE_KINDS)
+    wide = np.array([kind in WIDE_KINDS for kind in design.kinds()], bool)
     if start is None:  # few steps would share a brand's level among all its terms, stiff or not
         start = np.zeros((len(wide), trust.shape[1]), np.float32)
         start[wide] = ridge(design.only(wide), target, trust, penalties[wide])
@@ -132,6 +148,18 @@ def robust_ridge(
         pull = trust / (1 + np.square(np.square(errors / (OUTLIER_SIGMAS * sigmas))))
         weights = ridge(design, target, pull, penalties, weights, steps)
     return weights
+
+
+def on_two_threads(design: Design, *arrays: np.ndarray) -> np.ndarray:
+    """`robust_ridge`, with half of the columns on each. More threads would each read the matrix."""
+    if design.matrix.nnz < THREADED_FROM:
+        return robust_ridge(design, *arrays)
+
+    def fit(*half: np.ndarray) -> np.ndarray:
+        return robust_ridge(design, *map(np.ascontiguousarray, half))
+
+    with ThreadPoolExecutor(2) as pool:
+        return np.hstack(list(pool.map(fit, *(np.array_split(one, 2, axis=1) for one in arrays))))
 
 
 def medians(values: np.ndarray, used: np.ndarray) -> np.ndarray:

@@ -35,6 +35,7 @@ class PhotoStages:
     ) -> None:
         self.settings, self.downloader, self.cache = settings, downloader, None
         self.closed = False
+        self.pending: set[Future[Kept]] = set()
         self.failure: EngineFailure | None = None  # after one, the engines are of no more use
         # Each core has a batch in hand, and the next is on its way.
         self.open_downloads = threading.Semaphore(max(OPEN_DOWNLOADS, 2 * BATCH * settings.threads))
@@ -49,9 +50,11 @@ class PhotoStages:
             self.stack = stack.pop_all()
 
     def close(self) -> None:
+        """Finishes the batches that are in the engines, and cancels the rest."""
         self.closed = True
-        self.open_downloads.release()
         self.stack.close()
+        for kept in self.pending.copy():
+            kept.cancel()
 
     def builder(self, job: str, pricer: AnyPricer) -> RecordBuilder:
         versions = Versions(
@@ -66,14 +69,17 @@ class PhotoStages:
         self,
         product: Product,
         build: RecordBuilder,
+        position: int,
         preview: bool = False,
         is_stored: IsStored | None = None,
     ) -> Future[Kept]:
-        """Blocks while many photos are open. The future's callbacks run on the pool's threads."""
+        """Blocks while many photos are open. The future's callbacks run on the pool's threads.
+
+        `position` counts among the caller's own, so that one with few need not wait for another's.
+        """
         kept: Future[Kept] = Future()
 
         def finish(outcome: Future[VisionOutcome]) -> None:
-            self.open_downloads.release()
             try:
                 (made,) = build([DetectedProduct(product, request.title, outcome.result())])
             except Exception as error:  # a future would only log it, and the caller wait for ever
@@ -86,16 +92,19 @@ class PhotoStages:
 
         asked, options = [(product, preview)], self.settings.options
         (request,) = self.pool.requests(asked, options, measure=True, is_stored=is_stored)
-        self.open_downloads.acquire()
+        if position:
+            self.open_downloads.acquire()
+            kept.add_done_callback(lambda _: self.open_downloads.release())
+        self.pending.add(kept)
+        kept.add_done_callback(self.pending.discard)
         if self.closed:
-            self.open_downloads.release()
             kept.cancel()
             return kept
         if isinstance(product, ProductWithPhoto):
             download = self.downloader.given(product.photo)
         else:
             download = self.downloader.start(request.url, request.validator)
-        self.pool.submit(download, request).add_done_callback(finish)
+        self.pool.submit(download, request, min(position, OPEN_DOWNLOADS)).add_done_callback(finish)
         return kept
 
 
@@ -152,7 +161,7 @@ class PhotoRun:
                 if self.stopping.is_set() or self.stages.closed:
                     return
                 preview = position < self.previews
-                kept = self.stages.submit(product, self.build, preview, self.is_stored)
+                kept = self.stages.submit(product, self.build, position, preview, self.is_stored)
                 kept.add_done_callback(partial(self._finish, position))
                 position += 1
             self.finished.put((position, None))

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
-from itertools import repeat
-from queue import Empty, SimpleQueue
+from itertools import count, repeat
+from queue import Empty, PriorityQueue
 
 import cv2
 
@@ -22,6 +22,7 @@ from hangtag.shared.storage.key_value import KeyValueStore
 BATCH = 8  # on a CPU, larger ones only make a product wait longer
 # Wraps a step, given its name and its number of products.
 Watch = Callable[[str, int], AbstractContextManager[object]]
+Waiting = tuple[Download, PhotoRequest, Future[VisionOutcome]]
 
 
 def unwatched(step: str, products: int) -> AbstractContextManager[object]:
@@ -39,9 +40,9 @@ class VisionPool:
         cv2.setNumThreads(1)
         self.engines, self.watch = engines, watch
         self.cache = VisionCache(store, engines) if store else None
-        self.ready: SimpleQueue[tuple[Download, PhotoRequest, Future[VisionOutcome]] | None] = (
-            SimpleQueue()
-        )
+        # The lowest turn is taken first, and among equals the earliest. None ends a thread.
+        self.ready: PriorityQueue[tuple[int, int, Waiting | None]] = PriorityQueue()
+        self.taken, self.arrivals = 0, count()
         self.closing = False
         on_gpu = engines.backend in ("tensorrt", "cuda")
         self.processes = [VisionProcess(engines) for _ in range(threads * on_gpu)]
@@ -69,11 +70,19 @@ class VisionPool:
             requests.append(PhotoRequest(url, vision, title, is_stored))
         return self.cache.with_validators(requests) if self.cache else requests
 
-    def submit(self, download: Download, request: PhotoRequest) -> Future[VisionOutcome]:
-        """The future's callbacks run on the pool's threads."""
+    def submit(
+        self, download: Download, request: PhotoRequest, yields_to: int = 0
+    ) -> Future[VisionOutcome]:
+        """The future's callbacks run on the pool's threads.
+
+        Later photos may go first until `yields_to` more have been taken.
+        """
         outcome: Future[VisionOutcome] = Future()
-        download.add_done_callback(lambda _: self.ready.put((download, request, outcome)))
+        download.add_done_callback(lambda _: self._queue((download, request, outcome), yields_to))
         return outcome
+
+    def _queue(self, waiting: Waiting | None, yields_to: int = 0) -> None:
+        self.ready.put((self.taken + yields_to, next(self.arrivals), waiting))
 
     @property
     def hungry(self) -> bool:
@@ -106,20 +115,21 @@ class VisionPool:
         """Finishes the batches that are in the engines, and no more."""
         self.closing = True
         for _ in self.threads:
-            self.ready.put(None)
+            self._queue(None)
         for thread in self.threads:
             thread.join()
         for process in self.processes:
             process.close()
 
     def _work(self, process: VisionProcess | None) -> None:
-        while not self.closing and (first := self.ready.get()):
+        while not self.closing and (first := self.ready.get()[-1]):
             batch = [first]
             # A short queue is shared out, so that no core idles while another has a full batch.
             size = min(BATCH, 1 + self.ready.qsize() // len(self.threads))
             with suppress(Empty):
-                while len(batch) < size and (more := self.ready.get_nowait()):
+                while len(batch) < size and (more := self.ready.get_nowait()[-1]):
                     batch.append(more)
+            self.taken += len(batch)
             downloads, requests, futures = map(list, zip(*batch, strict=True))
             try:
                 outcomes = self.analyse(downloads, requests, process)

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Literal
 
 from hangtag.shared.errors import HangtagError
@@ -43,9 +43,11 @@ class Background[T]:
                 threading.Thread(target=self._make, args=[self.latest], daemon=True).start()
             return self.latest
 
-    def get(self) -> T:
-        """Waits for the first value, and raises what `make` did if there is none."""
+    def get(self, fresh: bool = False) -> T:
+        """Waits for the first value, or if `fresh` for any that is due. Raises if there is none."""
         latest = self.start()
+        if fresh:
+            wait([latest])
         return latest.result() if (value := self.value) is None else value
 
     def _make(self, future: Future[T]) -> None:

@@ -2,13 +2,12 @@
 
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
 from typing import Any
 
 import msgspec
 import uvicorn
-from anyio import to_thread
 from fastapi import FastAPI, Response
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from msgspec.structs import replace
@@ -58,8 +57,8 @@ def create_app(location: str | None, settings: Settings) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         service.start()
-        yield
-        await to_thread.run_sync(service.close)
+        with closing(service):  # also after a second Ctrl-C, which cancels this
+            yield
 
     app = App(
         settings.token,

@@ -1,6 +1,6 @@
-"""What the server keeps ready: the started stages and the market's prices."""
+"""What the server keeps ready: the started stages, and the market's prices and corrections."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,13 +8,17 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from hangtag.books import catalogue_at, choose_pricer
+from hangtag.books import choose_pricer
+from hangtag.market.catalogue import Catalogue
+from hangtag.market.corrections import log as correction_log
+from hangtag.market.corrections.overlay import NewRecords, repricer_of
 from hangtag.pipeline.text_only import TextRecordBuilder
 from hangtag.pricing.market_book import AnyPricer
 from hangtag.shared import metrics
-from hangtag.shared.errors import HangtagError, ProductError
+from hangtag.shared.errors import ProductError
 from hangtag.shared.records import Failure, Product, Record
 from hangtag.shared.settings import Settings
+from hangtag.shared.storage.results import Extras, Kept, ResultStore
 from hangtag.text.lexicon import Category
 from hangtag.web.background import Background
 
@@ -32,7 +36,13 @@ class Asked(NamedTuple):
 
 class Market(NamedTuple):
     pricer: AnyPricer
-    version: str | None  # of what it was learned from
+    catalogue: Catalogue | None
+    version: str | None  # the catalogue's, when the prices were learned
+
+
+class Corrector(NamedTuple):
+    correct: Callable[[Record, Extras | None], Record] = lambda record, _: record
+    version: object = None
 
 
 @contextmanager
@@ -51,6 +61,7 @@ class Service:
         self.downloader = Downloader(replace(settings, files_root=None), confined=True)
         self.stages = Background("models", self._start_stages, RETRY_SECONDS)
         self.market = Background("prices", self._learn_prices, settings.book_seconds)
+        self.corrector = Background("corrections", self._read_corrections, 0)
 
     def start(self) -> None:
         self.market.start()
@@ -74,8 +85,10 @@ class Service:
     def records(self, asked: Sequence[Asked]) -> list[Record]:
         """One for each, in order. Photos share batches with those of other callers."""
         pricer = self.market.get().pricer
-        with_photos = not self.settings.no_photos
-        records = (self._from_photos if with_photos else self._from_text)(asked, pricer)
+        made = (self._from_text if self.settings.no_photos else self._from_photos)(asked, pricer)
+        # Fresh, as whoever has just corrected a product expects to see it.
+        corrector = self.corrector.get(fresh=True) if self.settings.results else Corrector()
+        records = [corrector.correct(*kept) for kept in made]
         for record in records:
             metrics.PRODUCTS.labels(STAGE, record.status).inc()
         return records
@@ -90,20 +103,22 @@ class Service:
         seen = stages.pool.submit(self.downloader.given(photo), request).result()
         return embedding_in(seen, stages.engines, "the photo")
 
-    def _from_text(self, asked: Sequence[Asked], pricer: AnyPricer) -> list[Record]:
+    def _from_text(self, asked: Sequence[Asked], pricer: AnyPricer) -> list[Kept]:
         build = TextRecordBuilder(JOB, pricer)
-        return [build(one, why and Failure(why.code, why.message)) for one, why in asked]
+        return [(build(one, why and Failure(why.code, why.message)), None) for one, why in asked]
 
-    def _from_photos(self, asked: Sequence[Asked], pricer: AnyPricer) -> list[Record]:
+    def _from_photos(self, asked: Sequence[Asked], pricer: AnyPricer) -> list[Kept]:
         from hangtag.pipeline.record import DetectedProduct
 
         stages = self.stages.get()
         build = stages.builder(JOB, pricer)
         started = [
-            build.kept(DetectedProduct(one, Category(), why)) if why else stages.submit(one, build)
-            for one, why in asked
+            build.kept(DetectedProduct(product, Category(), problem))
+            if problem
+            else stages.submit(product, build, position)
+            for position, (product, problem) in enumerate(asked)
         ]
-        return [(one.result() if isinstance(one, Future) else one)[0] for one in started]
+        return [one.result() if isinstance(one, Future) else one for one in started]
 
     def _start_stages(self, last: PhotoStages | None) -> PhotoStages:
         from hangtag.local_photos import PhotoStages  # slow, and the pages do not wait for it
@@ -117,13 +132,25 @@ class Service:
         return stages
 
     def _learn_prices(self, last: Market | None) -> Market:
-        catalogue = None if self.settings.book else catalogue_at(self.settings)
-        if catalogue is None and self.settings.results and not self.settings.book:
-            raise HangtagError(f"{self.settings.results} cannot be read")
+        location = self.settings.results
+        catalogue = Catalogue(ResultStore(location), self.settings) if location else None
         version = None if catalogue is None else catalogue.version
         if last and last.version == version:
             return last
         nothing: Iterator[Product] = iter(())
         _, pricer = choose_pricer(nothing, True, self.settings, catalogue=catalogue)
         metrics.BOOK.info({"version": pricer.version})
-        return Market(pricer, version)
+        if catalogue is not None:
+            repricer_of(catalogue).pricers.insert(0, pricer)  # for corrected products too
+        return Market(pricer, catalogue, version)
+
+    def _read_corrections(self, last: Corrector | None) -> Corrector:
+        market = self.market.get()
+        if (catalogue := market.catalogue) is None:
+            return Corrector()
+        files = catalogue.store.blobs.entries(correction_log.FILE, correction_log.ROOT)
+        catalogue.corrections.update(list(files))
+        version = market.version, catalogue.corrections.version
+        if last and last.version == version:
+            return last
+        return Corrector(NewRecords(catalogue), version) if catalogue.corrections else Corrector()

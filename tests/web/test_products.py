@@ -3,7 +3,8 @@
 import json
 import re
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -15,7 +16,7 @@ from hangtag.engines.backends.dispatcher import EngineFailure
 from hangtag.pipeline import pool
 from hangtag.shared.settings import Settings
 from hangtag.web import products
-from hangtag.web.service import Service
+from hangtag.web.service import Asked, Service
 from tests.support.helpers import IMAGES
 from tests.support.server import serving
 from tools.servers import wait_for
@@ -106,37 +107,62 @@ def test_a_bad_request_is_told_why(url, request_, status, said):
     assert (answer.status_code, said in answer.json()["detail"]) == (status, True)
 
 
-def test_waiting_requests_share_a_batch_and_too_many_are_refused(monkeypatch, shop):
-    sizes, go, find_garments = [], threading.Event(), pool.find_garments
+@pytest.fixture
+def held(monkeypatch):
+    """Photos stay in the engines until `go` is set. `batches` has the width of each."""
+    state = SimpleNamespace(batches=[], queued=[], go=threading.Event())
+    find_garments, submit = pool.find_garments, pool.VisionPool.submit
 
-    def held(engines, pictures, options):
-        sizes.append(len(pictures))
-        go.wait()
+    def find_when_told(engines, pictures, options):
+        state.batches.append([getattr(picture, "size", [0])[0] for picture in pictures])
+        state.go.wait(60)
         return find_garments(engines, pictures, options)
 
-    monkeypatch.setattr(pool, "find_garments", held)
+    monkeypatch.setattr(pool, "find_garments", find_when_told)
+    monkeypatch.setattr(
+        pool.VisionPool, "submit", lambda *given: (submit(*given), state.queued.append(1))[0]
+    )
+    return state
+
+
+def test_waiting_requests_share_a_batch_and_too_many_are_refused(held, monkeypatch):
     monkeypatch.setattr(products, "AT_ONCE", 4)
     monkeypatch.setattr(products, "MAX_WAITING", 0)
-    submitted, submit = [], pool.VisionPool.submit
-    monkeypatch.setattr(
-        pool.VisionPool, "submit", lambda *given: (submit(*given), submitted.append(1))[0]
-    )
     with serving(threads=1) as url, ThreadPoolExecutor(4) as senders:
 
         def send(photo):
             return senders.submit(post, url, files={"photo": photo.read_bytes()})
 
-        try:
-            answers = [send(JEANS)]
-            wait_for(lambda: sizes)
-            answers += map(send, [HOODIE, JEANS, HOODIE])
-            wait_for(lambda: len(submitted) == 4)
-            refused = post(url, json=[])
-        finally:
-            go.set()
+        answers = [send(JEANS)]
+        wait_for(lambda: held.batches)
+        answers += map(send, [HOODIE, JEANS, HOODIE])
+        wait_for(lambda: len(held.queued) == 4)
+        refused = post(url, json=[])
+        held.go.set()
         assert [outcomes(one.result()) for one in answers] == [["jeans"], ["hoodie"]] * 2
-    assert sizes == [1, 3]
+    assert list(map(len, held.batches)) == [1, 3]
     assert (refused.status_code, refused.headers["Retry-After"]) == (429, "5")
+
+
+def test_one_photo_does_not_wait_for_a_long_request(held):
+    with serving(threads=1) as url, ThreadPoolExecutor(2) as senders:
+        long = senders.submit(post, url, files=[("photo", b"junk")] * 300)
+        wait_for(lambda: held.batches and len(held.queued) > local_photos.OPEN_DOWNLOADS)
+        short = senders.submit(post, url, files={"photo": JEANS.read_bytes()})
+        wait_for(lambda: len(held.queued) > local_photos.OPEN_DOWNLOADS + 1)
+        held.go.set()
+        assert (outcomes(short.result()), len(outcomes(long.result()))) == (["jeans"], 300)
+    assert any(held.batches[1] + held.batches[2])
+
+
+def test_closing_lets_go_of_a_request_that_is_waiting(shop):
+    service = Service(Settings.load(allow_hosts="127.0.0.1"))
+    endless = Asked(hangtag.Product(id="1", image_url=f"{shop.url}/drip"))
+    with ThreadPoolExecutor() as senders:
+        answer = senders.submit(service.records, [endless] * 300)
+        wait_for(lambda: len(service.stages.get().pending) > local_photos.OPEN_DOWNLOADS)
+        service.close()
+        assert isinstance(answer.exception(60), CancelledError)
 
 
 def test_prices_follow_the_location_and_nothing_is_stored(tmp_path):
@@ -155,6 +181,18 @@ def test_prices_follow_the_location_and_nothing_is_stored(tmp_path):
         wait_for(lambda: amount() == pytest.approx(900, rel=0.2))
         assert health(url) == {"ok": True, "models": "unused", "prices": "ready"}
     assert {record.job for record in hangtag.results(tmp_path)} == {"local"}
+
+
+def test_a_correction_shows_in_the_next_answer(tmp_path):
+    row = TEE | {"id": "1", "shop": "a", "price": 20}
+    hangtag.run(row, out=tmp_path, no_photos=True)
+    with serving(tmp_path, no_photos=True) as url:
+        wait_for(lambda: health(url)["prices"] == "ready")
+        hangtag.correct(tmp_path, {"shop": "a", "id": "1", "category": "hoodie"})
+        answer = post(url, json=[row, row | {"id": "2"}])
+    assert outcomes(answer) == ["hoodie", "t-shirt"]
+    corrected, other = answer.json()
+    assert "corrected" in corrected["flags"] and corrected["price"] != other["price"]
 
 
 def test_it_answers_while_the_models_load_and_when_they_cannot(monkeypatch):

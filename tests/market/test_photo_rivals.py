@@ -96,6 +96,18 @@ def test_embeddings_of_other_models_are_never_compared(tmp_path, caplog):
         list(hangtag.similar(IMAGES / "jeans.jpg", tmp_path))
 
 
+def test_a_photo_that_is_nearer_to_another_of_ours_ranks_lower(tmp_path):
+    angles = {("Mine", "a"): 0, ("Mine", "b"): 22, ("Acme", "like b"): 20, ("Acme", "like a"): -25}
+    kept = []
+    for (shop, id), degrees in angles.items():
+        vector = np.zeros(SIZE, np.int8)
+        vector[[0, 1, -1]] = 120 * np.cos(np.radians([degrees, degrees - 90, 0]))
+        kept.append((record(id, shop=shop, brand=None), Extras(embedding=vector.tobytes())))
+    ResultStore(str(tmp_path), write=True).write(kept)
+    found = {row.id: [one.id for one in row.rivals] for row in hangtag.compare(tmp_path, "Mine")}
+    assert found == {"a": ["like a", "like b"], "b": ["like b", "like a"]}
+
+
 def test_similar(location):
     first, *others = json_lines("similar", IMAGES / "jeans.jpg", location, "--shop", "theirs")
     assert (first["id"], first["listed_price"], others) == ("jeans", 20, [])

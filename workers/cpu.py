@@ -29,6 +29,7 @@ from hangtag.workers.books import Books
 from hangtag.workers.health import Health
 from hangtag.workers.leases import Leases, Taken, crash_verdict
 from hangtag.workers.messages import classes_of, decode_message, decode_product
+from hangtag.workers.thumbnails import ThumbnailCheck
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,7 @@ class CpuStage:
         self.leases, self.health = leases, health
         self.store = ResultStore(settings.results, write=True)
         self.cache = cache_store_in(leases.ledger, settings)
+        self.thumbnails = ThumbnailCheck(leases.ledger, self.store)
         self.books = Books(settings, leases.ledger)
         self.books.own.quote(WARM_UP)
         self.checkpoints = CheckpointKeeper(leases.ledger, settings.results)
@@ -66,7 +68,7 @@ class CpuStage:
                     work = self._from_text if batch.spec.options.no_photos else self._from_crops
                     products, kept = work(batch)
                 replaced = self.leases.ledger.replaced(batch, products)
-                lacking = self._lacking_thumbnails(kept)
+                lacking = self.thumbnails.lacking(kept)
             except BaseException:
                 self.leases.drop(batch)
                 raise
@@ -117,13 +119,6 @@ class CpuStage:
                 verdict = crash_verdict(batch, index)
                 kept += build([message.failed(verdict) if verdict else message.unpacked()])
         return products, kept
-
-    def _lacking_thumbnails(self, kept: Sequence[Kept]) -> set[int]:
-        """The lines that came with only the id of a thumbnail, which the location does not have."""
-        ids = {n: x.preview for n, (_, x) in enumerate(kept) if x and isinstance(x.preview, int)}
-        if ids:
-            self.store.thumbnails.refresh()
-        return {line for line, id in ids.items() if not self.store.thumbnails.has(id)}
 
     def _write(self, kept: Sequence[Kept]) -> None:
         """Job by job, so that one that cannot be stored costs the others nothing."""

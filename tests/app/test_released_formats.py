@@ -10,9 +10,9 @@ import pytest
 import hangtag
 from hangtag.engines.model_folder import SHIPPED
 from hangtag.pricing.book import PriceBook
-from hangtag.shared.storage.results import ResultStore
 from tests.support.helpers import IMAGES
 from tests.support.helpers import hangtag as command
+from tests.support.thumbnails import thumbnails_in
 
 RELEASES = sorted((Path(__file__).parents[1] / "fixtures").glob("[0-9]*"))
 
@@ -40,8 +40,8 @@ def test_results_and_their_previews(release):
     read = {(r.job, r.id): r.to_dict() for r in hangtag.results(release / "results", all_jobs=True)}
     assert len(read) == len(stored) == 5
     assert all(holds(read[record["job"], record["id"]], record) for record in stored)
-    previews = ResultStore(str(release / "results")).previews()
-    assert [one.preview.jpeg[:2] for one in previews] == [b"\xff\xd8"] * 2
+    previews = filter(None, thumbnails_in(release / "results").values())
+    assert [preview.jpeg[:2] for preview in previews] == [b"\xff\xd8"] * 2
     command("report", release / "results", "--out", release / "report.html")
     assert "Straight-leg jeans" in (release / "report.html").read_text()
 

@@ -6,7 +6,6 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from hangtag.shared.records import Factors, Price
-from hangtag.shared.storage.results import ResultStore
 from tests.support.browser import (
     HOSTILE,
     assert_nothing_cut_off,
@@ -149,15 +148,6 @@ def test_cards_are_found_and_ordered_as_a_reader_expects(report_of, tmp_path):
 )
 def test_results_are_filtered(stored, flags, ids):
     assert sorted(record["id"] for record in json_lines("results", stored, *flags)) == ids
-
-
-def test_a_job_keeps_a_bounded_sample_of_previews(fleet, shop):
-    fleet.start_both()
-    feed = fleet.feed(f"{shop.url}/jeans.jpg?n={n}" for n in range(50))
-    for job, limit, kept in (("some", 37, 37), ("every", "all", 50)):
-        fleet.hangtag("enqueue", feed, "--job", job, "--previews", limit, "--wait")
-        assert len([*ResultStore(fleet.results).previews(job)]) == kept
-    assert len(fleet.records("--all")) == 100
 
 
 def test_show_saves_the_steps_and_overwrites_nothing(engines, tmp_path):

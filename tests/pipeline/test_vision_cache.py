@@ -1,6 +1,9 @@
 """The vision cache saves work, and never answers for a photo, model or option that has changed."""
 
+import io
+import re
 import shutil
+import sqlite3
 import time
 from contextlib import closing
 from dataclasses import replace
@@ -8,6 +11,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import hangtag
 from hangtag import local_photos
@@ -23,6 +27,7 @@ from hangtag.shared.settings import Settings
 from hangtag.shared.storage.key_value import SqliteStore
 from hangtag.shared.taxonomy import STANDARD
 from tests.support.helpers import IMAGES
+from tests.support.thumbnails import thumbnail_files, thumbnails_in
 
 
 @pytest.fixture
@@ -98,9 +103,46 @@ def test_other_models_options_or_titles_are_not_answered_from_it(run, shop, tmp_
     (folder / "taxonomy.json").write_bytes(STANDARD.written().replace(b'"bottom"', b'"legwear"'))
     url = f"{shop.url}/jeans.jpg"
     run({"image_url": url, "title": "Chinos"}, shortcut="broad")
-    changes = [{}, {"models": folder}, {"masks": True}, {"colors": 2}, {"out": tmp_path / "out"}]
-    assert [run(url, **change)[1] for change in changes] == [1] * 5
+    changes = [{}, {"models": folder}, {"masks": True}, {"colors": 2}]
+    assert [run(url, **change)[1] for change in changes] == [1] * 4
     assert [run(url)[1], run(url, vision_cache_mb=0)[1]] == [0, 1]
+
+
+def test_thumbnails_are_stored_once_and_drawn_again_without_the_engines(run, shop, tmp_path):
+    product, first = {"id": "1", "image_url": f"{shop.url}/jeans.jpg"}, tmp_path / "first"
+    (record,), _ = run(product, out=first, job="monday", previews=0)
+    assert thumbnails_in(first) == {("monday", "1"): None}
+    assert run(product, out=first, job="monday")[1] == 0  # whose record is not stored again
+    files = thumbnail_files(first)
+    assert run(product, out=first, job="tuesday")[1] == 0
+    assert (shop.statuses, thumbnail_files(first)) == ([200, 200, 304], files)
+
+    assert run(product, out=tmp_path / "second")[1] == 0
+    run(product, out=tmp_path / "uncached", vision_cache_mb=0)
+    others = (tmp_path / name for name in ("first", "second", "uncached"))
+    preview, *rest = (one for location in others for one in thumbnails_in(location).values())
+    assert rest == [preview] * 3
+    assert Image.open(io.BytesIO(preview.jpeg)).size == preview.size == (256, 320)
+    ((box, path),) = preview.outlines
+    corners = [int(number) * 750 / 320 for number in re.findall(r"\d+", path)]
+    xs, ys = corners[::2], corners[1::2]
+    assert box == record.garments[0].box
+    assert (min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)) == pytest.approx(box, abs=8)
+
+    with closing(sqlite3.connect(tmp_path / "vision.sqlite")) as cache:
+        assert cache.execute("select sum(length(value)) from entries").fetchone()[0] < 1000
+
+
+def test_a_changed_photo_gets_a_new_thumbnail_and_its_past_keeps_the_old(run, shop, tmp_path):
+    products = [
+        {"id": name, "image_url": f"{shop.url}/{name}.jpg"} for name in ("jeans", "handbag")
+    ]
+    run(products, out=tmp_path / "out", job="monday")
+    shop.files["jeans.jpg"] = shop.files["handbag.jpg"]
+    run(products, out=tmp_path / "out", job="tuesday")
+    found = thumbnails_in(tmp_path / "out")
+    assert found["tuesday", "jeans"] == found["monday", "handbag"] != found["monday", "jeans"]
+    assert all(found.values())
 
 
 def test_a_damaged_cache_costs_only_time(run, tmp_path, caplog):

@@ -12,6 +12,7 @@ from hangtag.producer import jobs
 from hangtag.shared.ledger.client import Ledger
 from tests.support.helpers import json_lines
 from tests.support.relay import Relay, fail_over, follow
+from tests.support.thumbnails import thumbnails_in
 from tools.servers import Redis, wait_for
 
 A_DAY_BEHIND = {"clock_seconds": -86400}
@@ -134,7 +135,7 @@ def test_a_scripts_error_is_no_outage(fleet, shop):
     assert "WRONGTYPE" in fleet.hangtag("enqueue", fleet.feed(photos(shop, 1)), status=1).stderr
 
 
-@pytest.mark.parametrize("folder", ["job=bad", "_previews/job=bad"])
+@pytest.mark.parametrize("folder", ["job=bad", "_thumbnails"])
 def test_a_job_that_cannot_be_stored_costs_the_others_nothing(fleet, shop, folder, monkeypatch):
     (obstacle := Path(fleet.results, folder)).parent.mkdir(parents=True)
     obstacle.touch()
@@ -149,9 +150,10 @@ def test_a_job_that_cannot_be_stored_costs_the_others_nothing(fleet, shop, folde
             jobs.wait_for(Ledger(fleet.redis.url), "bad")
         obstacle.unlink()
     assert fleet.finish("bad", 60).problem is None
-    for kind, count in (("part", 140), ("previews", 140 if folder == "job=bad" else 70)):
-        files = Path(fleet.results).rglob(f"{kind}-*.jsonl")
-        assert sum(len(path.read_bytes().splitlines()) for path in files) == count
+    parts = Path(fleet.results).rglob("part-*.jsonl")
+    assert sum(len(path.read_bytes().splitlines()) for path in parts) == 140
+    kept = [*filter(None, thumbnails_in(fleet.results).values())]
+    assert len(kept) == (140 if folder == "job=bad" else 0)
 
 
 def test_a_worker_whose_clock_is_behind_still_writes_the_newest_record(fleet, shop):

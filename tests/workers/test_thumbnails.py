@@ -1,0 +1,46 @@
+"""The fleet keeps a thumbnail of every product, though only its cpu workers know the location."""
+
+from pathlib import Path
+
+import hangtag
+from hangtag.producer import jobs
+from hangtag.shared.ledger.client import Ledger
+from tests.support.thumbnails import thumbnail_files, thumbnails_in
+
+
+def crawl(fleet, job, urls, **options):
+    with hangtag.Client(job, redis_url=fleet.redis.url, **options) as client:
+        for number, url in enumerate(urls):
+            client.add({"id": str(number), "image_url": url})
+    return fleet.finish(job)
+
+
+def test_a_second_crawl_stores_none_and_a_second_location_gets_all(fleet, shop, tmp_path):
+    _, cpu = fleet.start_both()
+    urls = [f"{shop.url}/{name}.jpg" for name in ("jeans", "hoodie", "breton")]
+    crawl(fleet, "monday", urls)
+    files = thumbnail_files(Path(fleet.results))
+    crawl(fleet, "tuesday", urls)
+    first = thumbnails_in(fleet.results)
+    assert len({preview.jpeg for preview in first.values()}) == 3
+    assert all(first["monday", id] == first["tuesday", id] for id in "012")
+    assert (shop.statuses, thumbnail_files(Path(fleet.results))) == ([200] * 3 + [304] * 3, files)
+
+    cpu.kill()
+    fleet.workers.remove(cpu)
+    fleet.start("cpu", results=tmp_path / "second").ready()
+    assert crawl(fleet, "third", [*urls, f"{shop.url}/t-shirt.jpg"]).failed == 0
+    second = thumbnails_in(tmp_path / "second")
+    assert all(second["third", id] == first["monday", id] for id in "012") and second["third", "3"]
+
+
+def test_the_first_n_get_one_even_at_a_later_try(fleet, shop):
+    fleet.start_both()
+    names = ["busy?wait=0", "late.jpg", *(f"jeans.jpg?n={n}" for n in range(36))]
+    names += ["busy?wait=0&n=2", "late.jpg?n=2"]
+    assert crawl(fleet, "some", [f"{shop.url}/{name}" for name in names], previews=35).failed == 2
+    shop.files["late.jpg"] = shop.files["hoodie.jpg"]
+    jobs.retry(Ledger(fleet.redis.url), "some")
+    assert fleet.finish("some").failed == 0
+    kept = [int(id) for (_, id), preview in thumbnails_in(fleet.results).items() if preview]
+    assert sorted(kept) == list(range(35))

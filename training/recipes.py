@@ -108,19 +108,22 @@ def classifier(
     settings: Settings,
     design: Design | None,
     from_scratch: bool,
-) -> None:
+) -> list[heads.HeldOut]:
+    """How it does on reviewed photos, if there are any."""
     photos = labelled(datasets)
     with base_engines(writer, settings, tower=not design) as engines:
         if design:
             writer.change(crops=CropTrainer(photos, engines.segmenter, design, writer).train())
-            return
+            return []
         head = writer.base.arrays("head.npz")
         head = heads.uncorrected(head) if from_scratch else head
         before = Classifier(engines.networks["classifier"], Head(head, engines.classes))
         embeddings = heads.gather(
             photos, engines.segmenter, before, writer.seed, writer.kept("rows")
         )
-    writer.put_arrays("head.npz", heads.corrected(head, embeddings, engines.classes, writer.seed))
+    head, held_out = heads.corrected(head, embeddings, engines.classes, writer.seed)
+    writer.put_arrays("head.npz", head)
+    return held_out
 
 
 def tower(

@@ -49,6 +49,7 @@ class Photo:
     tags: tuple[Label, ...] = ()  # every garment in the photo, without saying where
     color: str = ""
     group: str = ""  # photos of one group stay in one fold
+    reviewed: bool = False  # its label is a correction to a results location, or a confirmation
 
     def picture(self) -> Picture:
         try:

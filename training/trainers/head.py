@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -26,9 +27,12 @@ from hangtag.training.trainers.prompts import Arrays
 
 log = logging.getLogger(__name__)
 
-# No more anchors than an embedding has numbers, and never one for a single photo.
+# Of a dataset: no more anchors than an embedding has numbers, and never one for a single photo.
 MOST_ANCHORS, EXAMPLES_PER_ANCHOR = 768, 6
 STIFFNESS = 0.1  # the weight decay that keeps a few photos from overruling the prompts
+# A mistake that someone corrected gets an anchor of its own, or few are learned. On training
+# photos, this weight puts three times as many held-out ones right, and more adds nothing.
+REVIEWED_WEIGHT = 10
 FOLDS = 4  # each is a further fit, and only the temperature comes of them
 STRETCH = 1000  # photos
 FEWEST_TO_CALIBRATE = 200  # fewer have too few mistakes to fit a temperature on
@@ -42,16 +46,33 @@ class LabelledEmbeddings:
     logits: np.ndarray  # before this correction
     right: np.ndarray  # which classes are
     folds: np.ndarray
+    reviewed: np.ndarray
 
     def where(self, chosen: np.ndarray) -> LabelledEmbeddings:
         return LabelledEmbeddings(*(column[chosen] for column in vars(self).values()))
+
+    @property
+    def mistakes(self) -> np.ndarray:
+        """The reviewed garments that the classifier gets wrong."""
+        is_right = self.right[np.arange(len(self.right)), self.logits.argmax(1)]
+        return np.asarray(self.reviewed & ~is_right)
 
     @property
     def weights(self) -> np.ndarray:
         """Rare labels count for more, though not as much as to even them out."""
         _, kinds, counts = np.unique(self.right, axis=0, return_inverse=True, return_counts=True)
         weights = (counts[kinds.ravel()] + 20.0) ** -0.5
-        return np.asarray(weights / weights.mean(), np.float32)
+        weights = weights / weights.mean() * np.where(self.reviewed, REVIEWED_WEIGHT, 1)
+        return np.asarray(weights, np.float32)
+
+
+class HeldOut(NamedTuple):
+    """Each photo is judged by a fit without its fold."""
+
+    name: str
+    photos: int
+    right_before: int
+    right_after: int
 
 
 def gather(
@@ -75,8 +96,8 @@ def gather(
         some = slice(start, start + STRETCH)
         found = on_all_cores(rows_of, photos[some], f"embedding, from {start:,} of {len(photos):,}")
         rows = [
-            np.append(row, fold)
-            for each, fold in zip(found, folds[some], strict=True)
+            np.append(row, [fold, photo.reviewed])
+            for each, fold, photo in zip(found, folds[some], photos[some], strict=True)
             for row in each
         ]
         return np.array(rows, np.float32).tobytes()
@@ -88,9 +109,9 @@ def gather(
     )
     if not content:
         raise HangtagError("no labelled garment was found in these photos")
-    table = np.frombuffer(content, np.float32).reshape(-1, TOWER_WIDTH + 2 * count + 1).copy()
-    embeddings, logits, right = np.split(table[:, :-1], [TOWER_WIDTH, TOWER_WIDTH + count], axis=1)
-    return LabelledEmbeddings(embeddings, logits, right > 0, table[:, -1])
+    table = np.frombuffer(content, np.float32).reshape(-1, TOWER_WIDTH + 2 * count + 2).copy()
+    embeddings, logits, right = np.split(table[:, :-2], [TOWER_WIDTH, TOWER_WIDTH + count], axis=1)
+    return LabelledEmbeddings(embeddings, logits, right > 0, table[:, -2], table[:, -1] > 0)
 
 
 def fit(labelled: LabelledEmbeddings, classes: Classes, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -98,13 +119,14 @@ def fit(labelled: LabelledEmbeddings, classes: Classes, seed: int) -> tuple[np.n
     distinct = np.unique(labelled.embeddings, axis=0)
     count = min(MOST_ANCHORS, len(distinct) // EXAMPLES_PER_ANCHOR + 1)
     anchors = KMeans(count, max_iter=15, random_state=seed).fit(distinct).cluster_centers_
+    anchors = np.vstack([anchors, np.unique(labelled.embeddings[labelled.mistakes], axis=0)])
     anchors /= np.linalg.norm(anchors, axis=1, keepdims=True)
     inputs = torch.from_numpy(features(labelled.embeddings, anchors))
     before, wrong = torch.from_numpy(labelled.logits).float(), torch.from_numpy(~labelled.right)
     weights = torch.from_numpy(labelled.weights)
     kin = np.vstack([np.eye(len(classes.names)), np.unique(classes.same_superclass, axis=0)])
     spread = torch.from_numpy(kin).float()
-    free = torch.zeros(count, len(kin), requires_grad=True)
+    free = torch.zeros(len(anchors), len(kin), requires_grad=True)
     optimiser = torch.optim.LBFGS(
         [free], max_iter=60, history_size=10, line_search_fn="strong_wolfe"
     )
@@ -143,16 +165,32 @@ def uncorrected(head: Arrays) -> Arrays:
     return head | emptied | {"temperature": np.array(1.0)}
 
 
-def corrected(head: Arrays, labelled: LabelledEmbeddings, classes: Classes, seed: int) -> Arrays:
+def held_out_counts(before: np.ndarray, after: np.ndarray) -> list[HeldOut]:
+    """`before` and `after` say which reviewed photos were right."""
+    groups = {"all": before | ~before, "that it got wrong": ~before, "that it got right": before}
+    return [
+        HeldOut(name, *(int(some.sum()) for some in (rows, before[rows], after[rows])))
+        for name, rows in groups.items()
+    ]
+
+
+def corrected(
+    head: Arrays, labelled: LabelledEmbeddings, classes: Classes, seed: int
+) -> tuple[Arrays, list[HeldOut]]:
     """`head`, with a further correction on top of the one that it has."""
     further = zip(("anchors", "correction"), fit(labelled, classes, seed), strict=True)
     head = head | {name: np.vstack([head[name], rows]).astype(np.float16) for name, rows in further}
-    if len(labelled.logits) >= FEWEST_TO_CALIBRATE:
-        logits = held_out_logits(labelled, classes, seed)
-        head["temperature"] = np.array(temperature_for(logits, labelled.right))
-        rows = np.arange(len(logits))
-        before, after = (
-            labelled.right[rows, x.argmax(1)].mean() for x in (labelled.logits, logits)
-        )
-        log.info("right on held-out photos: %.1f%% before, %.1f%% after", 100 * before, 100 * after)
-    return head
+    # People review what looks wrong, so their photos would make every confidence too low.
+    reviewed, others = labelled.reviewed, ~labelled.reviewed
+    if others.sum() < FEWEST_TO_CALIBRATE and not reviewed.any():
+        return head, []
+    logits, rows = held_out_logits(labelled, classes, seed), np.arange(len(reviewed))
+    before, after = (labelled.right[rows, x.argmax(1)] for x in (labelled.logits, logits))
+    if others.sum() >= FEWEST_TO_CALIBRATE:
+        head["temperature"] = np.array(temperature_for(logits[others], labelled.right[others]))
+        shares = (100 * one[others].mean() for one in (before, after))
+        log.info("right on held-out photos: %.1f%% before, %.1f%% after", *shares)
+    if reviewed.any() and len(np.unique(labelled.folds)) == 1:
+        log.warning("the reviewed photos are all alike, so none can be held out")
+        return head, []
+    return head, held_out_counts(before[reviewed], after[reviewed]) if reviewed.any() else []

@@ -29,21 +29,33 @@ class Data:
     """The datasets that a command was given, and the models that it starts from."""
 
     def __init__(
-        self, paths: Sequence[Path], split: str, renames: dict[str, str], models: str | None
+        self, paths: Sequence[str], split: str, renames: dict[str, str], models: str | None
     ) -> None:
         from hangtag.engines.model_folder import open_models
         from hangtag.training.data.datasets import read_dataset
         from hangtag.training.data.labels import Vocabulary
+        from hangtag.training.data.reviewed import is_location, read_reviewed
 
         self.settings = Settings.load(models=models)
         self.models = open_models(self.settings)
         self.vocabulary = Vocabulary(self.models.taxonomy, renames)
-        read = {path: read_dataset(path, self.vocabulary, split) for path in dict.fromkeys(paths)}
+        read = {
+            path: read_reviewed(path, self.vocabulary, self.settings)
+            if is_location(path)
+            else read_dataset(Path(path), self.vocabulary, split)
+            for path in dict.fromkeys(paths)
+        }
         self.sets: list[list[Photo]] = [read[path] for path in paths]
 
     @property
     def photos(self) -> list[Photo]:
         return [photo for photos in self.sets for photo in photos]
+
+
+def existing(context: click.Context, parameter: click.Parameter, names: Sequence[str]) -> list[str]:
+    """A results location may be on S3."""
+    on_disk = click.Path(exists=True)
+    return [n if "://" in n else str(on_disk.convert(n, parameter, context)) for n in names]
 
 
 def data_options(split: str) -> Callable[[Command], Command]:
@@ -55,7 +67,7 @@ def data_options(split: str) -> Callable[[Command], Command]:
             metavar="DATA...",
             nargs=-1,
             required=True,
-            type=click.Path(exists=True, path_type=Path),
+            callback=existing,
         )
         @click.option("--split", default=split, show_default=True, help="Where data has splits.")
         @click.option(
@@ -64,7 +76,7 @@ def data_options(split: str) -> Callable[[Command], Command]:
         @models_option
         @wraps(command)
         def with_data(
-            paths: list[Path],
+            paths: list[str],
             split: str,
             rename: tuple[str, ...],
             models: str | None,

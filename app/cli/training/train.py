@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from hangtag.cli.options import models_option
+from hangtag.cli.output import print_table
 from hangtag.cli.training.options import (
     FOLDER,
     Data,
@@ -35,6 +36,7 @@ def train() -> None:
     """Make a model folder for --models. An interrupted command resumes when run again.
 
     DATA is a COCO, YOLO or labelme dataset, a folder for each class, or one with a labels.csv.
+    It may also be a results location, for the categories that were corrected there.
     """
 
 
@@ -107,11 +109,20 @@ def mask_rcnn(
 @design_options
 @seed_option
 def classifier(data: Data, out: Path, design: Design | None, from_scratch: bool, seed: int) -> None:
-    """Teach the classifier from named garments, and calibrate its confidence."""
+    """Teach the classifier from named garments, and calibrate its confidence.
+
+    With a results location as DATA, it learns the corrected categories, and prints how many of
+    them it gets right before and after, on ones that it did not learn from.
+    """
     from hangtag.training import recipes
 
     with writing_models(data, out, seed, design, from_scratch) as writer:
-        recipes.classifier(writer, data.sets, data.settings, design, from_scratch)
+        held_out = recipes.classifier(writer, data.sets, data.settings, design, from_scratch)
+        rows = [[name, *(f"{count:,}" for count in counts)] for name, *counts in held_out]
+        if rows:
+            print_table(
+                ["Held-out reviewed photos"], ["Photos", "Right before", "Right after"], rows
+            )
 
 
 @train.command()

@@ -160,9 +160,8 @@ def given_rows(table: Any) -> Iterator[header.Row]:
 
 def read(catalogue: Catalogue, table: Any, confirm: bool) -> tuple[list[Correction], Counter[str]]:
     """The corrections that are new, and counts of what else the table has."""
-    name = (
-        without_credentials(os.fspath(table)) if isinstance(table, str | os.PathLike) else "input"
-    )
+    is_file = isinstance(table, str | os.PathLike)
+    name = without_credentials(os.fspath(table)) if is_file else "input"
     problems: dict[tuple[int, str], None] = {}
 
     def report(line: int, problem: str) -> None:
@@ -185,6 +184,8 @@ def read(catalogue: Catalogue, table: Any, confirm: bool) -> tuple[list[Correcti
         raise HangtagError(f"{name}: {getattr(error, 'strerror', None) or error}") from None
     for line, problem in sorted(problems)[:ROWS_REPORTED]:
         log.warning("%s line %d skipped: %s", name, line, problem)
+    if not (importer.rows or problems) and is_file:
+        raise HangtagError(f"{name} has no rows")
     if problems and not importer.made:
         raise HangtagError(f"{name}: it has no correction that can be stored")
     return made, importer.counts + Counter({"skipped": len(problems)})

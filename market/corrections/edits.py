@@ -70,9 +70,13 @@ def category_in_row(row: Row, photo: Photo, confirm: bool) -> str | None:
         return said
     if "subclass" in changed and "superclass" in changed:
         check_agreement(changed["subclass"], changed["superclass"])
-    for column in ("subclass", "superclass", "category"):
-        if column in changed:
-            return changed[column]
+    if said := changed.get("subclass") or changed.get("superclass"):
+        return said
+    if said := changed.get("category"):
+        # Saving a sheet may mangle the shop's own words, which must not pass for an edit.
+        if row.is_export and not spelled("category", said, KINDS):
+            raise HangtagError(f"category is the shop's own; to mean {said[:80]!r}, edit subclass")
+        return said
     if "zone" in changed:
         raise HangtagError("a zone cannot be corrected alone; name a superclass or subclass")
     if not confirm:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -48,9 +49,13 @@ def loose(id: str) -> str:
     return id.lower().lstrip("0")
 
 
+def folded(text: str | None) -> str:
+    return " ".join(normalize("NFKC", text or "").removeprefix("'").casefold().split())
+
+
 def spellings(column: str, text: str) -> list[str]:
     """What a cell may stand for, the likeliest first."""
-    found = [text, text.removeprefix("'")]
+    found = [text, text.removeprefix("'"), normalize("NFKC", text)]
     if column == "url":
         found.append(digest(canonical_page(text)))  # the id of a product that had none
     elif column == "id" and (number := SPREADSHEET_NUMBER.fullmatch(text)):
@@ -113,8 +118,8 @@ class Finder:
     def _narrowed(photos: list[Photo], name: Name) -> list[Photo]:
         for column in ("shop", "country"):
             if column in name:
-                wanted = (name[column] or "").removeprefix("'").casefold()
-                having = [one for one in photos if (one[column] or "").casefold() == wanted]
+                wanted = folded(name[column])
+                having = [one for one in photos if folded(one[column]) == wanted]
                 photos = having if having or wanted else photos
         return photos
 

@@ -55,12 +55,14 @@ class Importer:
     ) -> None:
         self.catalogue, self.confirm, self.report = catalogue, confirm, report
         self.counts: Counter[str] = Counter()
+        self.rows = 0
         self.made: dict[tuple[object, ...], tuple[int, Correction]] = {}
 
     def corrections(self, rows: Iterable[Row]) -> list[Correction]:
         """Without those that hold already, so that a file can be given again."""
         for batch in batched(rows, ROWS_AT_ONCE, strict=False):
             names = (row.name(prefix) for row in batch for prefix in ("", "rival_"))
+            self.rows += len(batch)
             finder = Finder(self.catalogue, names)
             self._make([edit for row in batch for edit in self._edits(row, finder)])
         holding, new = self.catalogue.corrections.state.holding, []

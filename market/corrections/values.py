@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from typing import NamedTuple
+from unicodedata import normalize
 
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.palette import FAMILY_OF
@@ -47,7 +48,8 @@ def choices(field: str) -> list[str]:
 
 
 def plain(text: str) -> str:
-    return re.sub(r"[\W_]", "", text.casefold()).replace("gray", "grey").replace("colour", "color")
+    """Without case, accents, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", normalize("NFKD", text).casefold()).replace("gray", "grey")
 
 
 def spelled(field: str, text: str, names: Collection[str]) -> str | None:

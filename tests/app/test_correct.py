@@ -140,6 +140,7 @@ def test_a_product_is_found_by_its_page_and_in_every_country(tmp_path):
         ({"id": "007", "subclass": "coat", "superclass": "dress"}, "coat is no dress"),
         ({"id": "007", "match": "same"}, "needs a rival_id"),
         ({"id": "007", "field": "price", "value": "3"}, "not 'price'"),
+        ({"id": "007", "category": "M?n > Tops", "confidence": 1}, "the shop's own"),
         ({"category": "coat"}, "no id, url or image_url"),
     ],
 )
@@ -147,6 +148,12 @@ def test_an_unclear_row_is_named_and_costs_the_others_nothing(location, caplog, 
     store(location, record("9", shop="Other"))
     assert len(hangtag.correct(location, [row, {"id": "-8", "color": "navy"}])) == 1
     assert "line 1 skipped" in caplog.text and message in caplog.text
+
+
+def test_names_are_found_as_other_programs_write_them(tmp_path):
+    store(tmp_path, record("12345", shop="Müller Mode"), record("12345"))
+    (made,) = correct(tmp_path, "12,345.00", shop="MU\u0308LLER\xa0Mode", category="Ｃoats")
+    assert (made.shop, made.value) == ("Müller Mode", "coat")
 
 
 def test_a_table_of_something_else_is_refused(location, tmp_path):

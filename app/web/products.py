@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from functools import cache
+from json.decoder import JSONArray  # type: ignore[attr-defined]
 from typing import Annotated, Any
 
 import msgspec
@@ -13,6 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from hangtag.producer.feeds.given_photos import FeedWithPhotos
 from hangtag.producer.feeds.reader import Reading, needs_for
+from hangtag.producer.feeds.values import DECODER
 from hangtag.shared import metrics
 from hangtag.shared.errors import HangtagError, ProductError
 from hangtag.shared.locations import is_web
@@ -62,24 +64,26 @@ def request_body() -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
-def array_in(text: bytes | str) -> list[Any]:
-    """One that is valid JSON and yet cannot be read, such as 1e999, is None."""
+def array_in(body: bytes | str) -> list[Any]:
+    """Decoded as a feed is, so that one product's NaN or half an emoji costs the rest nothing."""
 
-    def decoded(item: msgspec.Raw) -> Any:
-        try:
-            return msgspec.json.decode(item)
-        except ValueError, RecursionError:
-            return None
+    def next_item(text: str, at: int) -> tuple[Any, int]:
+        nonlocal count
+        if (count := count + 1) > MAX_PRODUCTS:  # before millions are in memory
+            raise HTTPException(413, TOO_MANY)
+        return DECODER.raw_decode(text, at)
 
+    count = 0
+    text = (body if isinstance(body, str) else body.decode("utf-8-sig", "replace")).strip()
     try:
-        items = msgspec.json.decode(
-            text, type=Annotated[list[msgspec.Raw], msgspec.Meta(max_length=MAX_PRODUCTS)]
-        )
+        if not text.startswith("["):
+            raise ValueError("it does not begin with [")
+        items, end = JSONArray((text, 1), next_item)
+        if end < len(text):
+            raise ValueError("there is more after its end")
     except (ValueError, RecursionError) as error:
-        if "length <=" in str(error):
-            raise HTTPException(413, TOO_MANY) from None
-        raise HTTPException(400, f"send a JSON array of products ({error})") from None
-    return list(map(decoded, items))
+        raise HTTPException(400, f"send a JSON array of products: {error}") from None
+    return list(items)
 
 
 async def uploads_in(request: Request) -> list[Any]:
@@ -127,7 +131,7 @@ def read_products(rows: Sequence[Any], settings: Settings) -> list[Asked]:
             return Asked(Product(id=str(position), image_url=""), error)
 
         if not isinstance(row, dict):
-            return failed(ProductError("bad_product", "not a JSON object that can be read"))
+            return failed(ProductError("bad_product", "it is not a JSON object"))
         try:
             product = feed.product(row, position)
         except Exception as error:
@@ -167,6 +171,8 @@ def product_routes(service: Service) -> APIRouter:
         try:
             async with places:
                 return await to_thread.run_sync(answer, await rows_in(request), limiter=threads)
+        except asyncio.CancelledError:  # uvicorn would log it as a fault, and answer 500
+            raise HTTPException(503, "the server is stopping") from None
         finally:
             admitted -= 1
 

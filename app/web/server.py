@@ -25,7 +25,7 @@ from hangtag.web.schemas import gather_schemas, json_of, json_response
 from hangtag.web.service import Service
 from hangtag.web.sign_in import sign_in_routes
 
-SHUTDOWN_SECONDS = 25  # for requests in work; Kubernetes kills after 30
+SHUTDOWN_SECONDS = 20  # for requests in work; Kubernetes kills after 30
 
 
 class Health(msgspec.Struct):

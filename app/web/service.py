@@ -105,7 +105,10 @@ class Service:
 
     def _from_text(self, asked: Sequence[Asked], pricer: AnyPricer) -> list[Kept]:
         build = TextRecordBuilder(JOB, pricer)
-        return [(build(one, why and Failure(why.code, why.message)), None) for one, why in asked]
+        return [
+            (build(product, Failure(problem.code, problem.message) if problem else None), None)
+            for product, problem in asked
+        ]
 
     def _from_photos(self, asked: Sequence[Asked], pricer: AnyPricer) -> list[Kept]:
         from hangtag.pipeline.record import DetectedProduct

@@ -1,6 +1,7 @@
 """POST /v1/products on a real server, with the real models."""
 
 import json
+import math
 import re
 import threading
 from concurrent.futures import CancelledError, ThreadPoolExecutor
@@ -64,10 +65,11 @@ def test_the_records_are_those_of_run(url, shop):
 def test_each_product_has_its_own_outcome_in_order(url, shop):
     good = json.dumps({"image_url": f"{shop.url}/jeans.jpg"})
     half = json.dumps({"image_url": f"{shop.url}/half"})
-    body = f'[{good}, 7, {{}}, {{"title": "Tee"}}, {{"price": 1e999}}, {half}, {good}]'
+    odd = json.dumps({"image_url": f"{shop.url}/hoodie.jpg", "title": "\ud83d", "price": math.nan})
+    body = f'[{good}, 7, {{}}, {{"title": "Tee", "price": 1e999}}, {odd}, {half}, {good}]'
     assert outcomes(post(url, content=body)) == [
         *("jeans", "bad_product", "bad_product", "no_image"),
-        *("bad_product", "image_damaged", "jeans"),
+        *("hoodie", "image_damaged", "jeans"),
     ]
     assert post(url, json=[]).json() == []
 
@@ -94,6 +96,8 @@ def test_no_file_can_be_named_and_private_addresses_are_refused(shop):
     ("request_", "status", "said"),
     [
         ({"json": {"image_url": "x"}}, 400, "JSON array"),
+        ({"content": b"[][]"}, 400, "JSON array"),
+        ({"content": b"[{},"}, 400, "JSON array"),
         ({"content": b"[{"}, 400, "JSON array"),
         ({"content": b"[" * 100_000}, 400, "JSON array"),
         ({"files": {"brand": (None, "Zara")}}, 400, "no file"),

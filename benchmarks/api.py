@@ -80,7 +80,7 @@ def cost_of_run(rows: Rows) -> Cost:
 @click.command()
 @photos_option
 @click.option("--count", default=24, show_default=True, help="Products a round, for each core.")
-@click.option("--seconds", default=70, show_default=True, help="No round starts after this long.")
+@click.option("--seconds", default=60, show_default=True, help="No round starts after this long.")
 def main(photos: str, count: int, seconds: int) -> None:
     deadline, cores = time.monotonic() + seconds, Settings.load().threads
     with tempfile.TemporaryDirectory() as folder, Catalogue(photos) as shop:

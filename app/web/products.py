@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from functools import cache
+from itertools import count
 from json.decoder import JSONArray  # type: ignore[attr-defined]
 from typing import Annotated, Any
 
@@ -68,12 +69,11 @@ def array_in(body: bytes | str) -> list[Any]:
     """Decoded as a feed is, so that one product's NaN or half an emoji costs the rest nothing."""
 
     def next_item(text: str, at: int) -> tuple[Any, int]:
-        nonlocal count
-        if (count := count + 1) > MAX_PRODUCTS:  # before millions are in memory
+        if next(positions) > MAX_PRODUCTS:  # before millions are in memory
             raise HTTPException(413, TOO_MANY)
         return DECODER.raw_decode(text, at)
 
-    count = 0
+    positions = count(1)
     text = (body if isinstance(body, str) else body.decode("utf-8-sig", "replace")).strip()
     try:
         if not text.startswith("["):

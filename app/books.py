@@ -156,7 +156,7 @@ def default_pricer(
             from hangtag.market.corrections.prices import corrected_listings
 
             learned = corrected_listings(learned, catalogue)
-        book, products, causes = fit_market(learned, prior, aliases, settings.threads)
+        book, products, causes = fit_market(learned, prior, aliases)
         left_out = [f"{n:,} with {cause}" for cause, n in causes.items() if cause != NO_PRICE]
         skipped = f"; left out: {', '.join(left_out)}" * bool(left_out)
         if book:

@@ -10,13 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from hangtag.pricing.fitting.regression import (
-    Design,
-    medians,
-    numbered,
-    on_two_threads,
-    robust_ridge,
-)
+from hangtag.pricing.fitting.regression import Design, medians, numbered, robust_ridge
 from hangtag.pricing.fitting.words import vocabulary
 from hangtag.pricing.item import Item
 from hangtag.pricing.terms import appearance_terms, market_terms, slots_of, time_terms
@@ -88,7 +82,6 @@ class Fitter:
         min_products: float = 1,
         stiffness: float = 1,
         base_penalty: float = PENALTIES["base"],
-        threads: int = 1,
     ) -> None:
         self.items, self.folds, self.stiffness = items, folds, np.float32(stiffness)
         self.by_kind = PENALTIES | {"base": base_penalty}
@@ -105,7 +98,7 @@ class Fitter:
         # Before the words, so that its own large design is gone by then.
         self.markets, self.target = self.fit_markets(target[:, None].astype(np.float32), unrated)
         self.worded, self.word_counts, self.known_words = self.word_design(min_products)
-        self.plain_weights, self.corrections = self.fit_slots_and_words(threads)
+        self.plain_weights, self.corrections = self.fit_slots_and_words()
 
     def word_design(self, min_products: float) -> tuple[Design, np.ndarray, np.ndarray]:
         """The plain terms and the words; each title's count of terms; and each fit's own words."""
@@ -154,7 +147,7 @@ class Fitter:
         free = self.by_kind["base"] == PENALTIES["base"]
         return medians(target, self.used) if free else np.zeros(self.used.shape[1], np.float32)
 
-    def fit_slots_and_words(self, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    def fit_slots_and_words(self) -> tuple[np.ndarray, np.ndarray]:
         plain_terms, slots = len(self.plain.terms), len(self.slots.terms)
         middle = self.middle(self.target)
         known = np.vstack([np.ones((plain_terms, len(middle)), bool), self.known_words])
@@ -163,8 +156,7 @@ class Fitter:
         # The slots alone cost little to fit, and the words start from there.
         joint = np.zeros(known.shape, np.float32)
         joint[:slots] = alone = robust_ridge(self.slots, target, self.trust, penalties[:slots])
-        solve = on_two_threads if threads > 1 else robust_ridge
-        joint = solve(self.worded, target, self.trust, penalties, joint) * known
+        joint = robust_ridge(self.worded, target, self.trust, penalties, joint) * known
         # Without a title the slots have more to explain. Trends and appearance stay as they are.
         plain = joint[:plain_terms].copy()
         if plain_terms > slots:

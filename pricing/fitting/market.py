@@ -82,9 +82,7 @@ def columns(weights: Weights) -> Columns:
     return Columns(weights.terms, [one.astype(np.float16).tobytes() for one in weights.values.T])
 
 
-def fit_market(
-    listings: Sequence[Listing], prior: Pricer, aliases: Brands, threads: int = 1
-) -> MarketFit:
+def fit_market(listings: Sequence[Listing], prior: Pricer, aliases: Brands) -> MarketFit:
     # `gather` takes those with a brand first.
     listings = sorted(listings, key=lambda listing: not listing.product.brand)
     known = cast(Brands, prior.book.brands) | aliases
@@ -125,7 +123,6 @@ def fit_market(
         min_products=1 if products < SMALL_BELOW else 2,
         stiffness=1 + (STIFF_BELOW / products) ** 2,
         base_penalty=BASE_PENALTY,
-        threads=threads,
     )
     held_out = HeldOut(fitter)
     spread, of_known = held_out.known_brands()

@@ -3,7 +3,6 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
 from sys import intern
@@ -20,7 +19,6 @@ STEPS, EARLY_STEPS = 30, 12
 # In the first round, narrow terms are this much stiffer, or they would explain a wild price away.
 FIRST_STIFFNESS = 8
 WIDE_KINDS = ("base", "superclass", "subclass", "brand", "shop", "country", "currency")
-THREADED_FROM = 100_000  # entries of the matrix; smaller ones hold Python's lock most of the time
 
 
 def numbered[T: Hashable](values: Iterable[T]) -> tuple[np.ndarray, list[T]]:
@@ -114,14 +112,12 @@ def ridge(
     residual = transposed @ (trust * left) - penalties * weights
     direction = residual * inverse
     size, tiny = dot(residual, direction), np.float32(1e-20)
-    scratch = np.empty_like(direction)  # a new array of this size would cost more than filling it
     for _ in range(steps if len(weights) else 0):
-        pushed = transposed @ (trust * (matrix @ direction))
-        pushed += np.multiply(penalties, direction, out=scratch)
+        pushed = transposed @ (trust * (matrix @ direction)) + penalties * direction
         step = size / (dot(direction, pushed) + tiny)
-        weights += np.multiply(step, direction, out=scratch)
-        residual -= np.multiply(step, pushed, out=pushed)
-        scaled = np.multiply(residual, inverse, out=pushed)
+        weights += step * direction
+        residual -= step * pushed
+        scaled = residual * inverse
         size, before = dot(residual, scaled), size
         direction *= size / (before + tiny)
         direction += scaled
@@ -148,18 +144,6 @@ def robust_ridge(
         pull = trust / (1 + np.square(np.square(errors / (OUTLIER_SIGMAS * sigmas))))
         weights = ridge(design, target, pull, penalties, weights, steps)
     return weights
-
-
-def on_two_threads(design: Design, *arrays: np.ndarray) -> np.ndarray:
-    """`robust_ridge`, with half of the columns on each. More threads would each read the matrix."""
-    if design.matrix.nnz < THREADED_FROM:
-        return robust_ridge(design, *arrays)
-
-    def fit(*half: np.ndarray) -> np.ndarray:
-        return robust_ridge(design, *map(np.ascontiguousarray, half))
-
-    with ThreadPoolExecutor(2) as pool:
-        return np.hstack(list(pool.map(fit, *(np.array_split(one, 2, axis=1) for one in arrays))))
 
 
 def medians(values: np.ndarray, used: np.ndarray) -> np.ndarray:

@@ -115,9 +115,9 @@ class ThumbnailStore:
                 places[id] = Place(id, name, start, len(pack))
         starts = [link_start(sighting) for sighting, _ in seen]
         links: dict[tuple[int, int], Link] = {}
-        for start, id, shown in sorted(zip(starts, ids, self._shown(starts), strict=True)):
+        for (url, when), id, shown in sorted(zip(starts, ids, self._shown(starts), strict=True)):
             if id != shown:
-                links.setdefault((start[0], id), Link(*start, id))
+                links.setdefault((url, id), Link(url, when, id))
         if pack:  # first, so that the index never leads to nothing
             self.blobs.put(key_of("packs", name), bytes(pack))
         if links or places:

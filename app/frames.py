@@ -1,5 +1,8 @@
 """Results as pandas, Polars or Arrow tables, with the columns of the Parquet exports."""
 
+# So that help() and inspect.signature need not import the types that are loaded late.
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from itertools import batched, chain

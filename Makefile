@@ -47,6 +47,8 @@ bench: .venv/with-test,train,bench .venv/img2dataset
 	$(BIN)/python -m benchmarks.pricing
 	$(BIN)/python -m benchmarks.history
 	$(BIN)/python -m benchmarks.compare
+	$(BIN)/python -m benchmarks.pages
+	$(BIN)/python -m benchmarks.api
 	$(BIN)/python -m benchmarks.half
 	$(BIN)/python -m benchmarks.autoscale
 

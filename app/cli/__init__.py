@@ -66,7 +66,17 @@ class StandardError(logging.Handler):
         print(self.format(record), file=sys.stderr, flush=True)
 
 
+class WithoutPandas:
+    """PyArrow imports pandas wherever it is installed, for half a second and 50 MB."""
+
+    def find_spec(self, name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name=name)
+
+
 def main() -> None:
+    if sys.argv[1:2] not in (["train"], ["label"], ["evaluate"]):  # their libraries may use it
+        sys.meta_path.insert(0, WithoutPandas())
     # Work is spread over cores by our own threads; a library's pool would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     log = logging.getLogger("hangtag")

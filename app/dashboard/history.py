@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from hangtag.market.catalogue import Catalogue, fetch
@@ -12,9 +13,9 @@ from hangtag.market.selection import Selection, chosen_positions
 
 # A price in another currency than the latest cannot go on the same line.
 PRICES = f"""
-select product_key, day, price, currency from ({SIGHTINGS.format("{}")}) where price is not null
+select product_key, day, price, currency from ({SIGHTINGS.format("true")}) where price is not null
 qualify currency is not distinct from arg_max_null(currency, day) over (partition by product_key)
-order by day, product_key"""
+order by product_key, day"""
 CRAWLS = """
 select day, job, market_key, max(shop) as shop, max(country) as country, count(*) as offers,
     count(*) filter (status = 'ok') as ok, count(*) filter (status = 'no_garment') as no_garment,
@@ -32,12 +33,18 @@ class Jobs(NamedTuple):
     failures: pa.Table
 
 
-def prices_by_day(catalogue: Catalogue, keys: Sequence[int]) -> pa.Table:
+def every_price(catalogue: Catalogue) -> pa.Table:
+    """About 30 bytes for each stored offer."""
     markets = pa.array({crawl.market_key for crawl in counted(catalogue)}, pa.int64())
     with catalogue.query() as database:
         database.register("markets", pa.table({"market_key": markets}))
-        database.register("wanted", pa.table({"key": pa.array(keys, pa.int64())}))
-        return fetch(database, PRICES.format("product_key in (from wanted)"))
+        return fetch(database, PRICES).combine_chunks()
+
+
+def prices_by_day(catalogue: Catalogue, keys: Sequence[int]) -> pa.Table:
+    prices = catalogue.derive("prices by day", every_price)
+    ends = (prices["product_key"].to_numpy().searchsorted(keys, s) for s in ("left", "right"))
+    return prices.take(np.concatenate([np.arange(0), *map(np.arange, *ends)]))
 
 
 def jobs(catalogue: Catalogue) -> Jobs:

@@ -1,11 +1,12 @@
 """Each product as last seen, in a DuckDB table that pages query."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
@@ -127,7 +128,7 @@ class Products:
         self.database = duckdb.connect(config={"autoinstall_known_extensions": False})
         self.is_indexed = False
 
-    def index(self, current: Sequence[int]) -> None:
+    def index(self, current: np.ndarray) -> None:
         """Makes them searchable, for which they need SHOWN. `current` are positions."""
         self._change(
             f"""create table products as

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from markupsafe import Markup
 
 from hangtag import queries
+from hangtag.dashboard.charts import Point, line_chart
 from hangtag.dashboard.history import prices_by_day
 from hangtag.market.catalogue import Catalogue
 from hangtag.market.rivals.comparison import Comparison
@@ -17,6 +19,7 @@ from hangtag.market.rows import table_of
 TREND_PRODUCTS = 1000  # their index is within about 2% of all products'
 TREND_DAYS = 30  # more points cannot be told apart on a chart
 TREND = pa.schema({"rival": "string", "day": "date32", "index": "float64", "compared": "int64"})
+LINES = 6  # of the chart, which has a colour for each
 EVERY_RIVAL = ""
 
 
@@ -28,9 +31,25 @@ class Against(NamedTuple):
     pairs: pa.Table  # and for each of its matches
 
 
+class Trend(NamedTuple):
+    table: pa.Table
+    chart: Markup | None
+    lines: list[str]  # the rivals that the chart has
+
+    @classmethod
+    def of(cls, table: pa.Table) -> Trend:
+        points, compared = dict[str, list[Point]](), dict[str, int]()
+        for rival, day, index, count in zip(*table.to_pydict().values(), strict=True):
+            points.setdefault(rival, []).append((day, index, f"/changes?since={day}&until={day}"))
+            compared[rival] = count
+        names = sorted(points, key=lambda name: -compared[name])[:LINES]
+        lines = [points[name] for name in names]
+        return cls(table, line_chart("The index over time", lines, [1]) if lines else None, names)
+
+
 class Rivals(NamedTuple):
     against: dict[str, Against]
-    trend: pa.Table | None  # None until every rival has been compared
+    trend: Trend | None  # None until every rival has been compared
 
 
 def against(comparison: Comparison, name: str, theirs: np.ndarray) -> Against:
@@ -112,4 +131,4 @@ def compare(catalogue: Catalogue, shop: str) -> Iterator[Rivals]:
         rows = theirs[products.shops[theirs] == number]
         name = products.table["shop"][rows[0]].as_py() or UNKNOWN
         found[name] = against(comparison, name, rows)
-    yield Rivals(found, trend(catalogue, found))
+    yield Rivals(found, Trend.of(trend(catalogue, found)))

@@ -1,11 +1,14 @@
 """Sums stored results up as one HTML page that needs no network."""
 
+import io
 from collections.abc import Iterable
 from importlib.resources import files
 from itertools import chain
 from urllib.parse import urlencode
 
 import pyarrow as pa
+from msgspec.structs import replace
+from PIL import Image
 
 from hangtag.dashboard import figures
 from hangtag.dashboard.products import DISAGREES, Products, Row, Search, with_previews
@@ -13,11 +16,13 @@ from hangtag.dashboard.rendering import environment
 from hangtag.market.rows import OFFERS, row_of
 from hangtag.market.selection import Selected
 from hangtag.market.thumbnails import Thumbnails
+from hangtag.shared.records import Preview
 from hangtag.shared.storage.results import decode_record
 
 UNITS = 12  # currencies that cannot be converted into one another; each has three ladders
 LISTED = 20  # of the most over- and underpriced: about a screen of each
 FAULTS_LISTED = 100  # of each kind: enough to see a pattern, and `results` has them all
+PHOTO_BYTES = 4_000_000  # with more, the file would near the 10 MB that many mail servers allow
 FIELDS = "position, lender, shop, brand, category, unit, unit_rank, amount"
 LISTS = {
     "above": f"where price_verdict = 'above' order by gap_percent desc, position limit {LISTED}",
@@ -33,9 +38,21 @@ ASSETS = {
 }
 
 
+def halved(preview: Preview) -> Preview:
+    """It is drawn at its old size, so the outlines still fit."""
+    image, file = Image.open(io.BytesIO(preview.jpeg)), io.BytesIO()
+    image.draft("RGB", (image.width // 2 or 1, image.height // 2 or 1))
+    image.save(file, "JPEG")
+    return replace(preview, jpeg=file.getvalue())
+
+
 def cards_of(selected: Selected, rows: pa.Table) -> dict[int, Row]:
     """By position."""
     found = with_previews(rows, Thumbnails(selected.catalogue))
+    pictured = [row for row in found if row["preview"]]
+    if sum(len(row["preview"].jpeg) for row in pictured) > PHOTO_BYTES:
+        for row in pictured:
+            row["preview"] = halved(row["preview"])
     records = map(decode_record, selected.lines_of(rows))
     return {
         row["position"]: dict(zip(OFFERS.names, row_of(one), strict=True)) | row | {"record": one}

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import cast
 
 import numpy as np
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 CHECK_SECONDS = 2  # at least this long between looks at the location
 IDLE_RATIO = 4  # and this many times as long as the last look took, to leave the pages their cores
 PATIENCE_SECONDS = 0.1  # a page waits this long for background work, which a small market needs
-CACHED_ANSWERS = 64  # some hold a week's changes
+CACHED_ANSWERS = 256  # of up to 100 KB
 COMPARISONS_KEPT = 4  # each takes about 1.5 KB for each product and rival shop
 
 
@@ -44,6 +44,11 @@ class Snapshot:
         self.products.index(chosen_positions(catalogue, Selection(per="product", current=True)))
         self.thumbnails = Thumbnails(catalogue)
         self._answers = lru_cache(CACHED_ANSWERS)(lambda query, *arguments: query(*arguments))
+        self._kept = cache(lambda query: query(catalogue))
+
+    def kept[T](self, query: Callable[[Catalogue], T]) -> T:
+        """For slow queries. A correction reaches their answers with the next snapshot."""
+        return cast(T, self._kept(query))
 
     def cached[*Ts, T](self, query: Callable[[*Ts], T], *arguments: *Ts) -> T:
         return cast(T, self._answers(query, *arguments))
@@ -103,7 +108,8 @@ def in_background(work: Callable[[], None]) -> Future[None]:
 
     def run() -> None:
         try:
-            future.set_result(work())
+            work()
+            future.set_result(None)
         except Exception as error:
             log.error("%s", error, exc_info=not isinstance(error, HangtagError))
             future.set_exception(error)
@@ -127,7 +133,8 @@ class Market:
         try:
             catalogue = Catalogue(self.store, self.settings)
             if catalogue and not (self.latest and self.latest.version == catalogue.version):
-                self.warm(snapshot := Snapshot(catalogue))
+                snapshot = Snapshot(catalogue)
+                self.warm(snapshot)
                 with self.lock:
                     if corrections == self.corrections:  # or else it lacks the newest
                         self.latest = snapshot
@@ -167,7 +174,7 @@ class Market:
                     found.rivals, found.problem = None, str(error)
 
         with self.lock:
-            found = self.comparisons[shop] = self.comparisons.pop(shop, None) or Compared()
+            found = self.comparisons[shop] = self.comparisons.pop(shop, Compared())
             if len(self.comparisons) > COMPARISONS_KEPT:
                 del self.comparisons[next(iter(self.comparisons))]
             if not found.version or (found.version != snapshot.version and found.work.done()):

@@ -8,8 +8,9 @@ from fastapi.exception_handlers import http_exception_handler
 from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
-from hangtag.dashboard.history import jobs as stored_jobs
+from hangtag.dashboard import history
 from hangtag.dashboard.products import Search
+from hangtag.dashboard.rendering import environment
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.settings import Settings
 from hangtag.web import tables
@@ -21,10 +22,13 @@ HEADINGS = {400: "That cannot be done", 404: "Nothing here"}
 
 
 def warm(snapshot: Snapshot) -> None:
-    catalogue, everything = snapshot.catalogue, snapshot.products
+    everything = snapshot.products
     snapshot.cached(overview.overview, everything, Search(), everything.currency)
-    snapshot.cached(changes.changes_of, catalogue, "", "", "", "")
-    snapshot.cached(stored_jobs, catalogue)
+    snapshot.kept(changes.every_change)
+    snapshot.kept(history.jobs)
+    history.prices_by_day(snapshot.catalogue, [])
+    for name in (templates := environment("hangtag.web")).list_templates():
+        templates.get_template(name)
     snapshot.rows(everything.query("select product_key from products limit 1")[0].to_pylist())
 
 

@@ -65,6 +65,10 @@ class Visit:
     def mine(self) -> str:
         return self.choices.mine or next(iter(self.snapshot.shops), "")
 
+    @property
+    def limit(self) -> str:
+        return f"limit {PAGE_ROWS} offset {(self.choices.page - 1) * PAGE_ROWS}"
+
     def compared(self, shop: str) -> Compared:
         return self.market.compared(self.snapshot, shop)
 

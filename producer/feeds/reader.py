@@ -324,10 +324,10 @@ class Feed:
         for name in ("url", "id"):
             if "://" in cells.get(name, ""):
                 cells[name] = without_credentials(cells[name])
+        if Number in map(type, cells.values()):
+            cells = {name: str(v) if isinstance(v, Number) else v for name, v in cells.items()}
         if "shop" not in cells and "url" in cells:
             cells["shop"] = shop_of(cells["url"])
         if "id" not in cells:
             cells["id"] = self.derived_id(cells, image, line)
-        if Number in map(type, cells.values()):
-            cells = {name: str(v) if isinstance(v, Number) else v for name, v in cells.items()}
         return Product(**cells)

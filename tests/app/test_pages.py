@@ -78,7 +78,12 @@ def test_every_page_fits_a_phone_and_keeps_crawled_markup_as_text(page, site):
     (odd,) = httpx.get(f"{site}/v1/products?q=gown").json()
     httpx.get(f"{site}/v1/index?mine=Ours").raise_for_status()
     for path in (
-        *("/?mine=Ours", f"/rivals?{urlencode({'mine': HOSTILE})}", "/products", f"/products/{odd['product']}"),
+        *(
+            "/?mine=Ours",
+            f"/rivals?{urlencode({'mine': HOSTILE})}",
+            "/products",
+            f"/products/{odd['product']}",
+        ),
         *("/changes", "/review?queue=conflict", "/jobs"),
     ):
         assert page.goto(path).status == 200
@@ -150,6 +155,19 @@ def test_changes_and_failures_lead_to_the_product(page):
     page.click("#causes >> text=not_found")
     page.click("text=Lost scarf")
     assert "not_found" in page.inner_text("#garment")
+
+
+def test_changes_between_two_dates_are_those_of_the_command(tmp_path):
+    days = [{"a": 10, "b": 20}, {"a": 8}, {"a": 8, "b": 25}, {"b": 20, "c": 5}]
+    for number, prices in enumerate(days):
+        crawl(tmp_path, number, prices)
+    crawl(tmp_path, 0, {"x": 1}, shop=None)
+    crawl(tmp_path, 2, {"x": 2}, shop=None)
+    with serving(tmp_path, no_photos=True, book="starter") as url:
+        for dates in ({}, {"since": day(2)}, {"until": day(1)}, {"since": day(2), "until": day(2)}):
+            wanted = sorted((c.date, c.id, c.change) for c in hangtag.changes(tmp_path, **dates))
+            rows = httpx.get(f"{url}/v1/changes", params=dates).json()
+            assert sorted((r["date"], r["id"], r["change"]) for r in rows) == wanted != []
 
 
 def test_one_key_corrects_and_another_undoes(browser, stored, tmp_path):

@@ -1,10 +1,14 @@
 import csv
+import io
 import json
+import re
+from base64 import b64decode
 
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from hangtag.report import summary
 from hangtag.shared.records import Factors, Price
 from tests.support.browser import (
     HOSTILE,
@@ -77,6 +81,17 @@ def test_the_page_shows_filters_and_sorts(report_of, stored):
     assert page.input_value("[name=q]") == ""
     page.click("#clear")
     expect(page.locator("article")).to_have_count(11)
+
+
+def test_many_photos_are_halved(stored, tmp_path, monkeypatch):
+    def widths():
+        in_process("report", stored, "--out", tmp_path / "report.html")
+        photos = re.findall(r"base64,([^\"]+)", (tmp_path / "report.html").read_text())
+        return [Image.open(io.BytesIO(b64decode(photo))).width for photo in photos]
+
+    whole = widths()
+    monkeypatch.setattr(summary, "PHOTO_BYTES", 1000)
+    assert widths() == [width // 2 for width in whole] != []
 
 
 def fair(amount, verdict="within"):

@@ -142,3 +142,9 @@ def test_whole_prices_are_cents_when_the_flag_says_so():
     feed = 'image_url,price,original_price,currency\na.jpg,2900,3999,EUR\nb.jpg,"29,00",,EUR\n'
     rows = json_lines("enqueue", "-", "--dry-run", "--cents", input=feed)
     assert [(row["price"], row["original_price"]) for row in rows] == [(29, 39.99), (29, None)]
+
+
+def test_a_fraction_is_a_title_from_which_an_id_is_derived():
+    rows = '{"title": 1.5, "brand": 2.5}\n'
+    (record,) = json_lines("run", "-", "--no-photos", "--book", "starter", input=rows)
+    assert (record["title"], record["brand"], len(record["id"])) == ("1.5", "2.5", 24)

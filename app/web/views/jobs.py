@@ -17,7 +17,7 @@ router = APIRouter()
 
 
 def among(view: Visit, query: str, *more: str) -> pa.Table:
-    found, choices = view.snapshot.cached(jobs, view.snapshot.catalogue), view.choices
+    found, choices = view.snapshot.kept(jobs), view.choices
     values = choices.job, choices.day, choices.shop, *more
     return view.products.query(query, *values, **found._asdict())
 

@@ -6,15 +6,13 @@ from fastapi.responses import HTMLResponse
 from msgspec.structs import asdict
 
 from hangtag.dashboard import figures
-from hangtag.dashboard.charts import line_chart
 from hangtag.dashboard.products import Products, Row, Search
 from hangtag.dashboard.rivals import EVERY_RIVAL, Against, Rivals
 from hangtag.shared.errors import HangtagError
 from hangtag.web.market import Missing
 from hangtag.web.tables import published
-from hangtag.web.view import View, Visit, url
+from hangtag.web.view import View, Visit
 
-LINES = 6  # of the chart, which has a colour for each
 DEAREST = 6  # one row of cards
 SIDES = {"dearer": "round(ln(index), 3) > 0", "cheaper": "round(ln(index), 3) < 0"}
 INDEXED = """
@@ -79,7 +77,9 @@ def index(view: Visit) -> pa.Table:
 @published("trend")
 def trend(view: Visit) -> pa.Table:
     """That index on earlier days, for today's matches. An empty `rival` is all of them."""
-    return finished_rivals(view, view.mine).trend
+    found = finished_rivals(view, view.mine).trend
+    assert found
+    return found.table
 
 
 @published("indexed")
@@ -90,19 +90,6 @@ def indexed(view: Visit) -> pa.Table:
     order = "asc" if choices.side == "cheaper" else "desc"
     query = INDEXED.format(SIDES.get(choices.side, "true"), order)
     return view.products.query(query, indexes=indexes)
-
-
-def trend_chart(trend: pa.Table | None) -> Row:
-    lines = dict[str, list[Row]]()
-    for row in trend.to_pylist() if trend else ():
-        lines.setdefault(row["rival"], []).append(row)
-    names = sorted(lines, key=lambda name: -lines[name][-1]["compared"])[:LINES]
-    points = [
-        [(r["day"], r["index"], url("/changes", since=r["day"], until=r["day"])) for r in lines[n]]
-        for n in names
-    ]
-    chart = line_chart("The index over time", points, including=[1]) if points else None
-    return {"chart": chart, "lines": names, "rivals": len(lines)}
 
 
 def cards_of(view: Visit, indexes: pa.Table) -> list[Row]:
@@ -119,7 +106,6 @@ def market_page(view: View) -> HTMLResponse:
         query = f"from indexes where {SIDES['dearer']} order by index desc limit {DEAREST}"
         indexes = rivals.against[EVERY_RIVAL].indexes
         context["dearest"] = cards_of(view, view.products.query(query, indexes=indexes))
-    context |= trend_chart(rivals.trend if rivals else None)
     return view.render("market.html", compared=compared, **context)
 
 

@@ -47,7 +47,7 @@ def history(view: Visit) -> pa.Table:
 def product_page(view: View, key: str) -> HTMLResponse:
     row, snapshot = view.snapshot.product(key), view.snapshot
     number, record = row["product_key"], snapshot.record(row)
-    seen = snapshot.cached(prices_by_day, snapshot.catalogue, (number,)).to_pylist()
+    seen = prices_by_day(snapshot.catalogue, [number]).to_pylist()
     points = [(one["day"], one["price"], None) for one in seen]
     has_rivals = row["is_current"] and row["shop"] != NO_SHOP and len(snapshot.shops) > 1
     compared, index, rivals = view.compared(row["shop"]) if has_rivals else None, None, None

@@ -35,7 +35,7 @@ def look_alikes(view: Visit) -> pa.Table:
         vector = np.frombuffer(urlsafe_b64decode(encoded), np.int8).reshape(SIZE)
     except ValueError:
         raise HangtagError("this link to a photo search is cut off; add the photo again") from None
-    products = view.snapshot.cached(pictured_products, view.snapshot.catalogue)
+    products = view.snapshot.kept(pictured_products)
     rows, likeness = nearest(products, vector, model, LOOK_ALIKES)
     return pa.table({"key": products.table["product_key"].take(rows), "likeness": likeness})
 
@@ -73,8 +73,7 @@ def products_page(view: View) -> HTMLResponse:
         total, keys = len(every := found(view, "product_key")), view.page_of(every)
     else:
         total = view.snapshot.cached(count, view.products, view.search)
-        start = (view.choices.page - 1) * PAGE_ROWS
-        keys = found(view, "product_key", f"limit {PAGE_ROWS} offset {start}")
+        keys = found(view, "product_key", view.limit)
     rows = view.snapshot.rows(wanted := keys["product_key"].to_pylist())
     return view.render(
         "products.html", rows=[rows[key] for key in wanted], total=total, markdowns=list(MARKDOWNS)

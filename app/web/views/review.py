@@ -97,7 +97,7 @@ def next_up(view: Visit) -> dict[str, Any]:
             return {"waiting": len(pairs or ()), "row": None}
         rows = snapshot.rows([pair["product_key"], pair["rival_key"]])
         both = {"row": rows[pair["product_key"]], "rival": rows[pair["rival_key"]]}
-        return {"waiting": len(pairs), "pair": pair} | both  # type: ignore[arg-type]
+        return {"waiting": len(pairs), "pair": pair} | both
     queue, end = view.choices.queue, f"order by confidence, position limit 1 offset {skipped}"
     waiting = categories(view, queue, "count(*)")[0][0].as_py()
     keys = categories(view, queue, "product_key", end)[0].to_pylist()
@@ -142,7 +142,7 @@ def correct(
         row, other = snapshot.product(product), snapshot.product(rival) if rival else None
         position: int = row["position"]
         snapshot.catalogue.corrections.add(
-            position, field, value, other and other["position"], was or None
+            position, field, value, other["position"] if other else None, was or None
         )
         return position
 

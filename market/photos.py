@@ -29,7 +29,7 @@ group by all order by key"""
 def photo_positions(table: pa.Table) -> np.ndarray:
     """For rows from `EarlierPhotos.take`, the records that saw their photos."""
     lenders = table["lender"].to_numpy()
-    return np.where(lenders >= 0, lenders, table["position"].to_numpy())
+    return np.asarray(np.where(lenders >= 0, lenders, table["position"].to_numpy()))
 
 
 def flags_with_photo(flags: Sequence[str]) -> list[str]:

@@ -79,7 +79,7 @@ class Finder:
             readings = fetch(database, SIGHTINGS).to_pylist()
         photos: dict[int, Photo] = {}
         for reading in readings:
-            photo = photos[reading["photo_key"]] = photos.pop(reading["photo_key"], None) or Photo()
+            photo = photos[reading["photo_key"]] = photos.pop(reading["photo_key"], Photo())
             photo.readings.append(reading)
         positions = np.array([one["position"] for one in photos.values()], np.int64)
         shown = CorrectedRows(catalogue, None, for_failures=True).take(positions, EDITABLE)

@@ -10,6 +10,7 @@ from pyarrow import compute
 from hangtag.market.catalogue import POSITION, Catalogue, fetch
 from hangtag.market.corrections.log import Correction
 from hangtag.market.corrections.rules import Lookup
+from hangtag.market.identity import key_of
 from hangtag.market.vectors import unit, vectors_in
 from hangtag.shared.embeddings import SIZE, VISUAL_SIZE
 from hangtag.shared.taxonomy import OTHER
@@ -21,7 +22,8 @@ from hangtag.text.words import title_words
 SAME_LOOK, SAME_COLORS = 0.87, 0.9
 ROWS_AT_ONCE = 65_536  # 13 MB
 SCORES_AT_ONCE = 2**20  # they stay in the processor's cache
-HIT = np.dtype([("position", np.int64), ("source", np.int64), ("cosine", np.float32)])
+MULTIPLIERS = np.random.default_rng(0).integers(2**63, size=SIZE // 8) | 1
+HIT = np.dtype([("photo", np.int64), ("source", np.int64), ("cosine", np.float32)])
 NEWEST_PHOTOS = f"""
 select photo_key, (max(recency) & {POSITION})::bigint as position from offers
 where not no_photos and garments > 0 and photo_key in (from wanted) group by all"""
@@ -36,7 +38,7 @@ def near(photos: np.ndarray, sources: np.ndarray) -> np.ndarray:
         rows = np.flatnonzero(cosines.max(axis=1) >= SAME_LOOK)
         at, columns = np.nonzero(cosines[rows] >= SAME_LOOK)
         hits = np.rec.fromarrays([rows[at] + start, columns, cosines[rows[at], columns]], HIT)
-        pairs = photos[hits["position"]], sources[columns]
+        pairs = photos[hits["photo"]], sources[columns]
         ours, theirs = (unit(one[:, VISUAL_SIZE:].astype(np.float32)) for one in pairs)
         found.append(hits[np.einsum("ij,ij->i", ours, theirs) >= SAME_COLORS])
     return np.concatenate(found)
@@ -61,7 +63,10 @@ class Followers:
         self.sources: dict[str, Correction] = {}  # only ever added to
         self.vectors: dict[str, np.ndarray] = {}  # by model, a row for each source
         self.compared = np.zeros(len(catalogue), np.int32)  # with so many of the sources
-        self.hits = np.zeros(0, HIT)
+        self.hashes = np.zeros(len(catalogue), np.int64)  # of their embeddings; zero for none
+        # The hashes that were compared with this range of the sources.
+        self.done, self.done_with = np.zeros(0, np.int64), (0, 0)
+        self.hits = np.zeros(0, HIT)  # each photo is given by its hash
 
     def find(self, positions: np.ndarray, categories: Lookup) -> np.ndarray:
         """For each, the number of the nearest correction that it is near-identical to, or -1."""
@@ -76,10 +81,10 @@ class Followers:
             hits, holding = self.hits, np.array([numbers.get(id, -1) for id in self.sources])
         if len(hits := hits[holding[hits["source"]] >= 0]):
             # Of equally near ones, the newest.
-            order = np.lexsort((-holding[hits["source"]], -hits["cosine"], hits["position"]))
-            hits = hits[order]
-            at = np.searchsorted(hits["position"], positions).clip(max=len(hits) - 1)
-            found = np.where(hits["position"][at] == positions, holding[hits["source"][at]], -1)
+            order = np.lexsort((-holding[hits["source"]], -hits["cosine"], hits["photo"]))
+            hits, hashes = hits[order], self.hashes[positions]
+            at = np.searchsorted(hits["photo"], hashes).clip(max=len(hits) - 1)
+            found = np.where(hits["photo"][at] == hashes, holding[hits["source"][at]], -1)
         return found
 
     def vectors_of(self, categories: Lookup, model: str) -> np.ndarray:
@@ -90,16 +95,29 @@ class Followers:
             return self._vectors(model)[[places[one.id] for one in categories.corrections]]
 
     def _compare(self, positions: np.ndarray) -> None:
+        """A photo has the same embedding on every day, so each is compared once, by its hash."""
+        if not len(positions):
+            return
+        first = int(self.compared[positions].min())
+        if self.done_with != (first, len(self.sources)):
+            self.done_with, self.done = (first, len(self.sources)), np.zeros(0, np.int64)
         for start in range(0, len(positions), ROWS_AT_ONCE):
             some = positions[start : start + ROWS_AT_ONCE]
-            table, first = self.catalogue.take(some, ["model", "vector"]), self.compared[some].min()
+            table = self.catalogue.take(some, ["model", "vector"])
             for model in compute.unique(table["model"]).drop_null().to_pylist():
                 ours = np.asarray(compute.equal(table["model"], model).fill_null(False))
-                vectors = table["vector"].filter(ours).combine_chunks()
-                content = vectors.buffers()[1].slice(vectors.offset * SIZE, len(vectors) * SIZE)
-                hits = near(vectors_in(content), self._vectors(model)[first:])
-                hits["position"] = some[ours][hits["position"]]
-                hits["source"] += first
+                cells = table["vector"].filter(ours).combine_chunks()
+                vectors = vectors_in(
+                    cells.buffers()[1].slice(cells.offset * SIZE, len(cells) * SIZE)
+                )
+                self.hashes[some[ours]] = hashes = vectors.view(np.int64) @ MULTIPLIERS + key_of(
+                    model
+                )
+                new, rows = np.unique(hashes, return_index=True)
+                rows = rows[~np.isin(new, self.done, assume_unique=True)]
+                self.done = np.append(self.done, hashes[rows])
+                hits = near(vectors[rows], self._vectors(model)[first:])
+                hits["photo"], hits["source"] = hashes[rows[hits["photo"]]], hits["source"] + first
                 self.hits = np.concatenate([self.hits, hits])
             self.compared[some] = len(self.sources)
 

@@ -44,7 +44,7 @@ def present_matches(catalogue: Catalogue, edits: Sequence[Edit]) -> dict[Edit, s
         (left, right): "same" if is_same else "similar"
         for left, right, is_same in zip(found.mine, found.theirs, found.same, strict=True)
     }
-    return {edits[n]: said.get(tuple(ends[n]), "different") for n in current}
+    return {edits[n]: said.get(tuple(ends[n]), "different") for n in current.tolist()}
 
 
 class Importer:

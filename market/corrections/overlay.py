@@ -42,7 +42,7 @@ class CorrectedRows(EarlierPhotos):
         rows, patch = found
         table, changed = patched(table, rows, patch.cells), np.flatnonzero(patch.changed)
         if len(changed) and {*PRICED.names} & {*columns} - {"flags"}:
-            records = patch.records(changed, repricer_of(self.catalogue))
+            records = patch.records(changed.tolist(), repricer_of(self.catalogue))
             cells = [
                 (*price_cells(r.price), gap_percent(r.product, r.price), " ".join(r.flags))
                 for r in records

@@ -121,7 +121,7 @@ class Patch:
         self._set(changed & is_lower, sleeves=pa.scalar(None, pa.string()))
         has_failed = mask(compute.equal(cells["status"], "failed"))
         self._set(changed & ~has_failed, status=pa.array(np.where(removed, "no_garment", "ok")))
-        return changed
+        return np.asarray(changed)
 
     def _set_colors(self, numbers: np.ndarray) -> np.ndarray:
         """The measured hex stays, unless it is of another family."""
@@ -134,7 +134,7 @@ class Patch:
         self._set(changed, color=name, color_family=family)
         self._set(changed, color_share=cells["color_share"].fill_null(1))
         self._set(other_family, color_hex=COLOR_HEXES.take(compute.index_in(name, COLOR_NAMES)))
-        return changed
+        return np.asarray(changed)
 
     def _set_flags(self, corrected: np.ndarray, follows: np.ndarray, settled: np.ndarray) -> None:
         """Few combinations occur, so each is worked out once."""

@@ -45,4 +45,4 @@ def look_alikes(
     rows, likeness = nearest(products := assortment_of(selected), vector, model, top)
     fields, flags = listed(products, selling_prices(products), rows), flags_of(products, rows)
     found = zip(fields, numbers(likeness, 3), flags, strict=True)
-    return (LookAlike(*row, *rest) for row, *rest in found)  # type: ignore[arg-type, call-arg]
+    return (LookAlike(*row, *rest) for row, *rest in found)  # type: ignore[arg-type]

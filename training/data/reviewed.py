@@ -39,7 +39,7 @@ def groups_of(corrections: Sequence[Correction]) -> np.ndarray:
     vectors = vectors_in(b"".join(one.embedding or bytes(SIZE) for one in corrections))
     hits, size = near(vectors, vectors), len(corrections)
     _, firsts, places = np.unique([c.image_url for c in corrections], True, True)
-    ends = np.append(hits["position"], np.arange(size)), np.append(hits["source"], firsts[places])
+    ends = np.append(hits["photo"], np.arange(size)), np.append(hits["source"], firsts[places])
     links = coo_array((np.ones(len(ends[0])), ends), (size, size))
     return np.asarray(csgraph.connected_components(links, directed=False)[1])
 

@@ -1,13 +1,13 @@
 """One shop's comparison with the others, kept as tables that pages can look up."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from markupsafe import Markup
 
-from hangtag import queries
 from hangtag.dashboard.charts import Point, line_chart
 from hangtag.dashboard.history import prices_by_day
 from hangtag.market.catalogue import Catalogue
@@ -17,6 +17,7 @@ from hangtag.market.rivals.summary import UNKNOWN, Summary, summary
 from hangtag.market.rows import table_of
 
 TREND_PRODUCTS = 1000  # their index is within about 2% of all products'
+MOST_PAIRS = 10**9  # of ours times theirs: about a minute. Past it, ours are sampled.
 TREND_DAYS = 30  # more points cannot be told apart on a chart
 TREND = pa.schema({"rival": "string", "day": "date32", "index": "float64", "compared": "int64"})
 LINES = 6  # of the chart, which has a colour for each
@@ -50,6 +51,7 @@ class Trend(NamedTuple):
 class Rivals(NamedTuple):
     against: dict[str, Against]
     trend: Trend | None  # None until every rival has been compared
+    left_out: int  # of the shop's products, by sampling
 
 
 def against(comparison: Comparison, name: str, theirs: np.ndarray) -> Against:
@@ -121,14 +123,29 @@ def trend(catalogue: Catalogue, rivals: dict[str, Against]) -> pa.Table:
     return table_of(rows, TREND)
 
 
-def compare(catalogue: Catalogue, shop: str) -> Iterator[Rivals]:
+def of_only(comparison: Comparison, rows: np.ndarray) -> Comparison:
+    narrowed = copy(comparison)
+    narrowed.mine = np.sort(rows)
+    return narrowed
+
+
+def compare(comparison: Comparison) -> Iterator[Rivals]:
     """First against all rivals together, which is what a product's page waits for."""
-    comparison = queries.comparison(catalogue, shop)
-    products, theirs = comparison.products, comparison.theirs
-    found = {EVERY_RIVAL: against(comparison, EVERY_RIVAL, theirs)}
-    yield Rivals(dict(found), None)
+    products, mine, theirs = comparison.products, comparison.mine, comparison.theirs
+    by_chance = mine[np.argsort(products.table["product_key"].to_numpy()[mine])]
+    sample = of_only(comparison, by_chance[: max(TREND_PRODUCTS, MOST_PAIRS // len(theirs))])
+    left_out = len(mine) - len(sample.mine)
+    found = {EVERY_RIVAL: against(sample, EVERY_RIVAL, theirs)}
+    yield Rivals(dict(found), None, left_out)
     for number in np.unique(products.shops[theirs]):
         rows = theirs[products.shops[theirs] == number]
         name = products.table["shop"][rows[0]].as_py() or UNKNOWN
-        found[name] = against(comparison, name, rows)
-    yield Rivals(found, Trend.of(trend(catalogue, found)))
+        found[name] = against(sample, name, rows)
+    yield Rivals(found, Trend.of(trend(products.selected.catalogue, found)), left_out)
+
+
+def compare_one(comparison: Comparison, key: int) -> Iterator[Rivals]:
+    """For a product that the sample left out."""
+    rows = np.flatnonzero(comparison.products.table["product_key"].to_numpy() == key)
+    found = against(of_only(comparison, rows), EVERY_RIVAL, comparison.theirs)
+    yield Rivals({EVERY_RIVAL: found}, Trend.of(TREND.empty_table()), 0)

@@ -29,7 +29,7 @@ CHECK_SECONDS = 2  # at least this long between looks at the location
 IDLE_RATIO = 4  # and this many times as long as the last look took, to leave the pages their cores
 PATIENCE_SECONDS = 0.1  # a page waits this long for background work, which a small market needs
 CACHED_ANSWERS = 256  # of up to 100 KB
-COMPARISONS_KEPT = 4  # each takes about 1.5 KB for each product and rival shop
+COMPARISONS_KEPT = 8  # each takes about 1.5 KB for each product and rival shop
 
 
 class Missing(HangtagError):
@@ -44,6 +44,7 @@ class Snapshot:
         self.products.index(chosen_positions(catalogue, Selection(per="product", current=True)))
         self.thumbnails = Thumbnails(catalogue)
         self._answers = lru_cache(CACHED_ANSWERS)(lambda query, *arguments: query(*arguments))
+        self.comparison = lru_cache(1)(lambda shop: queries.comparison(catalogue, shop))
         self._kept = cache(lambda query: query(catalogue))
 
     def kept[T](self, query: Callable[[Catalogue], T]) -> T:
@@ -124,7 +125,7 @@ class Market:
         self.store, self.settings, self.warm = ResultStore(location), settings, warm
         self.lock, self.comparing = threading.RLock(), threading.Lock()
         self.latest: Snapshot | None = None
-        self.comparisons: dict[str, Compared] = {}
+        self.comparisons: dict[tuple[str, int | None], Compared] = {}
         self.checked, self.next_check, self.corrections = 0.0, 0.0, 0
         self.checking = in_background(self._check)
 
@@ -163,18 +164,22 @@ class Market:
             self.latest.read_again(change(self.latest))
             self.corrections += 1
 
-    def compared(self, snapshot: Snapshot, shop: str) -> Compared:
+    def compared(self, snapshot: Snapshot, shop: str, key: int | None = None) -> Compared:
+        """Of the shop, or of its one product with that key."""
+
         def work() -> None:
             with self.comparing:  # one at a time, as each may take gigabytes
                 try:
-                    for rivals_so_far in rivals.compare(snapshot.catalogue, shop):
+                    whole = snapshot.comparison(shop)
+                    steps = rivals.compare(whole) if key is None else rivals.compare_one(whole, key)
+                    for rivals_so_far in steps:
                         if rivals_so_far.trend is not None or not found.rivals:
                             found.rivals, found.problem = rivals_so_far, None
                 except HangtagError as error:
                     found.rivals, found.problem = None, str(error)
 
         with self.lock:
-            found = self.comparisons[shop] = self.comparisons.pop(shop, Compared())
+            found = self.comparisons[shop, key] = self.comparisons.pop((shop, key), Compared())
             if len(self.comparisons) > COMPARISONS_KEPT:
                 del self.comparisons[next(iter(self.comparisons))]
             if not found.version or (found.version != snapshot.version and found.work.done()):

@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse
 
 from hangtag.dashboard.products import Products, Search
 from hangtag.dashboard.rendering import environment, key_text
+from hangtag.dashboard.rivals import EVERY_RIVAL
 from hangtag.web.market import Compared, Market
 
 PAGE_ROWS = 48  # fills whole rows of two, three, four or six cards
@@ -69,8 +70,13 @@ class Visit:
     def limit(self) -> str:
         return f"limit {PAGE_ROWS} offset {(self.choices.page - 1) * PAGE_ROWS}"
 
-    def compared(self, shop: str) -> Compared:
-        return self.market.compared(self.snapshot, shop)
+    def compared(self, shop: str, key: int | None = None) -> Compared:
+        """With a `key`, a comparison that has that product."""
+        found = self.market.compared(self.snapshot, shop)
+        if key is None or not (found.rivals and found.rivals.left_out):
+            return found
+        is_in_sample = key in found.rivals.against[EVERY_RIVAL].indexes["product_key"].to_numpy()
+        return found if is_in_sample else self.market.compared(self.snapshot, shop, key)
 
     def link(self, path: str = "", **changes: object) -> str:
         """With this request's choices, on their first page."""

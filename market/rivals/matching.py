@@ -48,6 +48,11 @@ def agree(values: np.ndarray, left: Rows, right: Rows) -> np.ndarray:
     return same.agree_or_differ(values[left], values[right])[0]
 
 
+def is_among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """`np.isin` would sort a million products again for each block of ours."""
+    return np.asarray(ordered.searchsorted(values, "right") > ordered.searchsorted(values))
+
+
 def name_hashes(titles: Titles) -> np.ndarray:
     """The same for two titles of one brand whose names have the same words."""
     dice, is_naming = np.random.default_rng(0), np.isin(titles.kinds, same.NAMING)
@@ -71,7 +76,8 @@ class Matcher:
         self.worn_on = (products.zones + 1) * (products.superclasses > 0)
         self.names, self.is_plain = name_hashes(self.titles), self.titles.is_plain
         self.gendered = self.names + (products.genders.astype(np.uint64) << 32)
-        self.names_at_shops = (self.gendered + products.shops.astype(np.uint64))[self.is_plain]
+        at_shops = self.gendered + products.shops.astype(np.uint64)
+        self.names_at_shops = np.sort(at_shops[self.is_plain])
 
     def _other_brands(self, left: Rows, right: Rows) -> np.ndarray:
         """A line such as Nike SB may be filed under its house."""
@@ -99,7 +105,7 @@ class Matcher:
         """
         names, shops = self.gendered, self.products.shops.astype(np.uint64)
         either = [
-            np.isin(names[one] + shops[other], self.names_at_shops)
+            is_among(names[one] + shops[other], self.names_at_shops)
             for one, other in ((left, right), (right, left))
         ]
         both_known = self.is_plain[left] & self.is_plain[right]

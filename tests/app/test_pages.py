@@ -11,6 +11,7 @@ import pytest
 from playwright.sync_api import expect
 
 import hangtag
+from hangtag.dashboard import rivals
 from hangtag.web import market
 from tests.support.browser import (
     HOSTILE,
@@ -110,6 +111,18 @@ def test_the_market_s_figures_lead_to_their_products(page, stored):
 def test_the_index_follows_earlier_prices(site):
     rows = httpx.get(f"{site}/v1/trend?mine=Ours").json()
     assert [(r["day"], r["index"]) for r in rows if not r["rival"]] == [(day(0), 2), (day(1), 1.5)]
+
+
+def test_a_large_shop_is_sampled_and_each_product_still_has_rivals(stored, monkeypatch):
+    monkeypatch.setattr(rivals, "MOST_PAIRS", 1)
+    monkeypatch.setattr(rivals, "TREND_PRODUCTS", 1)
+    with serving(stored, no_photos=True, book="starter") as url:
+        assert httpx.get(f"{url}/v1/index?mine=Ours").json()[0]["products"] == 1
+        assert "leaves out 4 products" in httpx.get(f"{url}/?mine=Ours").text
+        for own in httpx.get(f"{url}/v1/products?shop=Ours&brand=Puma").json():
+            best = httpx.get(f"{url}/v1/matches", params={"product": own["product"]}).json()[0]
+            assert best["title"] == own["title"]
+            assert "They imply" in httpx.get(f"{url}/products/{own['product']}").text
 
 
 def test_products_are_found_by_words_and_by_photo(page):

@@ -53,8 +53,9 @@ def colors(view: Visit) -> pa.Table:
     return figures.counts(view.products, view.search, "color_family")
 
 
-def finished_rivals(view: Visit, shop: str) -> Rivals:
-    (compared := view.compared(shop)).work.result()
+def finished_rivals(view: Visit, shop: str, key: int | None = None) -> Rivals:
+    view.compared(shop).work.result()  # which tells whether its sample has the product
+    (compared := view.compared(shop, key)).work.result()
     if not compared.rivals:
         raise HangtagError(compared.problem)
     return compared.rivals
@@ -112,4 +113,10 @@ def market_page(view: View) -> HTMLResponse:
 @router.get("/rivals")
 def rivals_page(view: View) -> HTMLResponse:
     rows = cards_of(view, view.page_of(table := indexed(view)))
-    return view.render("rivals.html", rows=rows, total=len(table), mine=view.mine)
+    return view.render(
+        "rivals.html",
+        rows=rows,
+        total=len(table),
+        mine=view.mine,
+        left_out=finished_rivals(view, view.mine).left_out,
+    )

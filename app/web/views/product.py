@@ -32,7 +32,11 @@ def matches_of(view: Visit, rivals: Rivals, row: Row) -> pa.Table:
 def matches(view: Visit) -> pa.Table:
     """The rivals of one `product`, the best first."""
     row = view.snapshot.product(view.choices.product)
-    return matches_of(view, finished_rivals(view, row["shop"]), row)
+    return matches_of(
+        view,
+        finished_rivals(view, row["shop"], row["product_key"] if row["is_current"] else None),
+        row,
+    )
 
 
 @published("history")
@@ -50,7 +54,7 @@ def product_page(view: View, key: str) -> HTMLResponse:
     seen = prices_by_day(snapshot.catalogue, [number]).to_pylist()
     points = [(one["day"], one["price"], None) for one in seen]
     has_rivals = row["is_current"] and row["shop"] != NO_SHOP and len(snapshot.shops) > 1
-    compared, index, rivals = view.compared(row["shop"]) if has_rivals else None, None, None
+    compared, index, rivals = view.compared(row["shop"], number) if has_rivals else None, None, None
     if compared and compared.rivals and view.choices.rival in compared.rivals.against:
         indexes = compared.rivals.against[view.choices.rival].indexes
         index = next(

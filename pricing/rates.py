@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import date, timedelta
 from functools import cache, lru_cache
-from typing import Any
+from zipfile import ZipFile
 
 from hangtag.shared.errors import HangtagError
 
@@ -13,36 +13,47 @@ LONGEST_CLOSURE_DAYS = 7  # the bank's longest break, at Easter, is four
 
 
 @cache
-def _bank() -> Any:
-    from currency_converter import CurrencyConverter  # takes a while to read its history
+def _bank() -> tuple[list[str], dict[str, str]]:
+    """The currencies, and each day's unparsed rates, the newest first.
 
-    return CurrencyConverter()
+    The library that ships this file takes half a second to parse all of it.
+    """
+    from currency_converter import CURRENCY_FILE
+
+    with ZipFile(CURRENCY_FILE) as archive:
+        header, *lines = archive.read(archive.namelist()[0]).decode().split()
+    return header.strip(",").split(",")[1:], dict(line.split(",", 1) for line in lines)
 
 
 def latest_day() -> str:
-    return str(_bank().bounds["USD"].last_date)
+    return next(iter(_bank()[1]))
 
 
 def bank_currencies() -> list[str]:
-    return sorted(_bank().currencies)
+    return sorted(["EUR", *_bank()[0]])
+
+
+def _quoted(currency: str, day: str) -> float | None:
+    currencies, days = _bank()
+    units = days[day].split(",")[currencies.index(currency)] if day in days else "N/A"
+    return None if units == "N/A" else float(units)
+
+
+@cache
+def _last_quoted(currency: str) -> str:
+    return next(day for day in _bank()[1] if _quoted(currency, day))
 
 
 @lru_cache(maxsize=65536)
 def bank_rate(currency: str, day: str) -> float | None:
     """Units to the euro on that day or the last working day before it; None if none was quoted."""
-    from currency_converter import RateNotFoundError
-
-    bank = _bank()
-    if currency not in bank.currencies:
-        return None
-    last = bank.bounds[currency if currency in JOINED_EURO else "USD"].last_date
-    wanted = max(min(date.fromisoformat(day), last), bank.bounds["USD"].first_date)
-    for days_back in range(LONGEST_CLOSURE_DAYS):
-        try:
-            return float(bank.convert(1, "EUR", currency, wanted - timedelta(days_back)))
-        except RateNotFoundError:
-            continue
-    return None
+    currencies, days = _bank()
+    if currency not in currencies:
+        return 1.0 if currency == "EUR" else None
+    last = _last_quoted(currency) if currency in JOINED_EURO else latest_day()
+    wanted = date.fromisoformat(max(min(day, last), next(reversed(days))))
+    earlier = (str(wanted - timedelta(back)) for back in range(LONGEST_CLOSURE_DAYS))
+    return next(filter(None, (_quoted(currency, one) for one in earlier)), None)
 
 
 def rate(currency: str, day: str, own_rates: Mapping[str, float]) -> float | None:

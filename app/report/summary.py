@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from itertools import chain
 from urllib.parse import urlencode
@@ -51,8 +52,8 @@ def cards_of(selected: Selected, rows: pa.Table) -> dict[int, Row]:
     found = with_previews(rows, Thumbnails(selected.catalogue))
     pictured = [row for row in found if row["preview"]]
     if sum(len(row["preview"].jpeg) for row in pictured) > PHOTO_BYTES:
-        for row in pictured:
-            row["preview"] = halved(row["preview"])
+        with ThreadPoolExecutor(selected.catalogue.settings.threads) as pool:
+            list(pool.map(lambda row: row.update(preview=halved(row["preview"])), pictured))
     records = map(decode_record, selected.lines_of(rows))
     return {
         row["position"]: dict(zip(OFFERS.names, row_of(one), strict=True)) | row | {"record": one}

@@ -18,6 +18,7 @@ from hangtag.web.market import Market, Missing, Snapshot
 from hangtag.web.view import render
 from hangtag.web.views import changes, jobs, overview, product, products, review
 
+HOMES = "hangtag.web", "hangtag.dashboard"  # of the style sheets and scripts
 HEADINGS = {400: "That cannot be done", 404: "Nothing here"}
 
 
@@ -53,7 +54,8 @@ def add_pages(
     for page in (overview, products, product, changes, review, jobs):
         app.include_router(page.router, include_in_schema=False)
     app.include_router(tables.router)
-    homes = ["hangtag.web", "hangtag.dashboard"]
-    app.mount("/static", StaticFiles(packages=[(home, "static") for home in homes]))
+    # In an editable install, the files are links.
+    files = StaticFiles(packages=[(home, "static") for home in HOMES], follow_symlink=True)
+    app.mount("/static", files)
     for kind in (HangtagError, HTTPException):
         app.add_exception_handler(kind, explain)

@@ -254,6 +254,7 @@ def test_every_table_is_json_and_a_file(site):
     ("path", "status", "cause"),
     [
         ("/products/nothing", 404, "no such product"),
+        ("/static/%2e%2e/pages.py", 404, "Not Found"),
         ("/changes?since=soon", 400, "YYYY-MM-DD"),
         ("/products?like=abc", 400, "cut off"),
         ("/rivals?mine=Nobody", 400, "no shop"),

@@ -132,10 +132,12 @@ def test_the_models_agree_with_their_own_labels_and_not_with_wrong_ones(outlined
     for name in ("confusion-zone", "confusion-superclass", "confusion-subclass", "worst"):
         assert min(Image.open(tmp_path / f"{name}.png").size) > 300
 
-    in_process("evaluate", outlined, "--rename", "jeans=shorts", "--rename", "dress=coat")
+    # The skirt too, as whether it is taken for a mini or a midi depends on the CPU.
+    wrong = ["jeans=shorts", "dress=coat", "midi-skirt=maxi-skirt"]
+    in_process("evaluate", outlined, *(f"--rename={one}" for one in wrong))
     found = json.loads(capsys.readouterr().out)
     recalls = [found[level]["flat"]["recall"] for level in ("zone", "superclass", "subclass")]
-    assert recalls == [0.833, 0.75, 0.6] and found["box_map_50"] < 1
+    assert recalls == [0.833, 0.75, 0.4] and found["box_map_50"] < 1
 
 
 def test_each_photo_is_scored_in_one_fold(wardrobe, capsys):

@@ -25,6 +25,8 @@ LISTED = 20  # of the most over- and underpriced: about a screen of each
 FAULTS_LISTED = 100  # of each kind: enough to see a pattern, and `results` has them all
 PHOTO_BYTES = 4_000_000  # with more, the file would near the 10 MB that many mail servers allow
 FIELDS = "position, lender, shop, brand, category, unit, unit_rank, amount"
+# Of the latest crawls, in runs of neighbours: scattered records would each cost a row group.
+SAMPLE = "day desc, hash(position // 20), position"
 LISTS = {
     "above": f"where price_verdict = 'above' order by gap_percent desc, position limit {LISTED}",
     "below": f"where price_verdict = 'below' order by gap_percent, position limit {LISTED}",
@@ -69,7 +71,7 @@ def page(selected: Selected, tables: Iterable[pa.Table], most_cards: int) -> byt
     }
     listed = {row["position"]: row for table in lists.values() for row in table.to_pylist()}
     sample = products.query(
-        f"select {FIELDS} from products order by hash(position) limit {most_cards}"
+        f"select {FIELDS} from products order by {SAMPLE} limit {most_cards}"
     )
     others = [row for row in sample.to_pylist() if row["position"] not in listed]
     rows = [*listed.values(), *others[: max(0, most_cards - len(listed))]]

@@ -70,9 +70,7 @@ def page(selected: Selected, tables: Iterable[pa.Table], most_cards: int) -> byt
         name: products.query(f"select {FIELDS} from products {q}") for name, q in LISTS.items()
     }
     listed = {row["position"]: row for table in lists.values() for row in table.to_pylist()}
-    sample = products.query(
-        f"select {FIELDS} from products order by {SAMPLE} limit {most_cards}"
-    )
+    sample = products.query(f"select {FIELDS} from products order by {SAMPLE} limit {most_cards}")
     others = [row for row in sample.to_pylist() if row["position"] not in listed]
     rows = [*listed.values(), *others[: max(0, most_cards - len(listed))]]
     cards = cards_of(selected, pa.Table.from_pylist(rows, sample.schema).sort_by("position"))

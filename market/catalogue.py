@@ -25,7 +25,8 @@ from hangtag.market.tables import EMBEDDINGS, RECORDS, Tables, problems_in
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import digest
 from hangtag.shared.settings import Settings
-from hangtag.shared.storage.results import PART, PARTS_AT_ONCE, ResultStore, written_order
+from hangtag.shared.storage.blobs import READS_AT_ONCE
+from hangtag.shared.storage.results import PART, ResultStore, written_order
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -169,7 +170,7 @@ class Catalogue:
         import duckdb
 
         chosen = self.holding(days)
-        with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(READS_AT_ONCE) as pool:
             paths = list(pool.map(lambda n: self.files.path(self.segments[n], "offers"), chosen))
         with tempfile.TemporaryDirectory() as spill, self.explaining(duckdb.Error):
             options = {"memory_limit": QUERY_MEMORY, "temp_directory": spill}

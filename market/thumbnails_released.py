@@ -1,4 +1,4 @@
-"""Thumbnails as 0.3 and earlier stored them: lines of JSON under _previews/, by job and offer."""
+"""Thumbnails as 0.2 and earlier stored them: lines of JSON under _previews/, by job and offer."""
 
 import re
 import threading

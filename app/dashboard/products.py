@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyarrow import compute
 
 from hangtag.market.catalogue import fetch
+from hangtag.market.photos import photo_positions
 from hangtag.market.rows import table_of
 from hangtag.market.thumbnails import Thumbnails
 from hangtag.pricing.rates import rate
@@ -106,9 +107,8 @@ def exchange_rates(rows: pa.Table, day: date | None) -> dict[str, tuple[str, flo
 
 
 def with_previews(rows: pa.Table, thumbnails: Thumbnails) -> list[Row]:
-    found = rows.to_pylist()
-    photos = [row["position"] if row["lender"] < 0 else row["lender"] for row in found]
-    return [row | {"preview": one} for row, one in zip(found, thumbnails.get(photos), strict=True)]
+    previews = thumbnails.get(photo_positions(rows).tolist())
+    return [row | {"preview": one} for row, one in zip(rows.to_pylist(), previews, strict=True)]
 
 
 class Products:

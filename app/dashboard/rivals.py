@@ -16,7 +16,7 @@ from hangtag.market.rivals.index import market_prices
 from hangtag.market.rivals.summary import UNKNOWN, Summary, summary
 from hangtag.market.rows import table_of
 
-TREND_PRODUCTS = 1000  # their index is within about 2% of all products'
+TREND_PRODUCTS = 1000  # each brings the price histories of its rivals, so not all
 MOST_PAIRS = 10**9  # of ours times theirs: about a minute. Past it, ours are sampled.
 TREND_DAYS = 30  # more points cannot be told apart on a chart
 TREND = pa.schema({"rival": "string", "day": "date32", "index": "float64", "compared": "int64"})

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import cast
 
 import numpy as np
@@ -29,7 +29,7 @@ CHECK_SECONDS = 2  # at least this long between looks at the location
 IDLE_RATIO = 4  # and this many times as long as the last look took, to leave the pages their cores
 PATIENCE_SECONDS = 0.1  # a page waits this long for background work, which a small market needs
 CACHED_ANSWERS = 256  # of up to 100 KB
-COMPARISONS_KEPT = 8  # each takes about 1.5 KB for each product and rival shop
+COMPARISONS_KEPT = 8  # a few shops', and those of single products that were opened since
 
 
 class Missing(HangtagError):
@@ -45,11 +45,10 @@ class Snapshot:
         self.thumbnails = Thumbnails(catalogue)
         self._answers = lru_cache(CACHED_ANSWERS)(lambda query, *arguments: query(*arguments))
         self.comparison = lru_cache(1)(lambda shop: queries.comparison(catalogue, shop))
-        self._kept = cache(lambda query: query(catalogue))
 
     def kept[T](self, query: Callable[[Catalogue], T]) -> T:
         """For slow queries. A correction reaches their answers with the next snapshot."""
-        return cast(T, self._kept(query))
+        return self.catalogue.derive(query, query)
 
     def cached[*Ts, T](self, query: Callable[[*Ts], T], *arguments: *Ts) -> T:
         return cast(T, self._answers(query, *arguments))

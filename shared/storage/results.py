@@ -31,7 +31,6 @@ RECORD_COUNT = re.compile(r"-n(\d{1,9})\.jsonl$")
 DAY = re.compile(r"day=([\d-]+)/[^/]*$")
 EMBEDDINGS = re.compile(r"(.*/)?_embeddings-[^/]*\.msgpack")
 LINES_REPORTED = 3  # of one part; a foreign file may have millions
-PARTS_AT_ONCE = READS_AT_ONCE
 
 decode_record = msgspec.json.Decoder(Record).decode
 
@@ -148,6 +147,6 @@ class ResultStore:
         return found
 
     def contents(self, entries: Iterable[Entry]) -> Iterator[tuple[str, bytes]]:
-        with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
-            for keys in batched((entry.key for entry in entries), PARTS_AT_ONCE, strict=False):
+        with ThreadPoolExecutor(READS_AT_ONCE) as pool:
+            for keys in batched((entry.key for entry in entries), READS_AT_ONCE, strict=False):
                 yield from zip(keys, pool.map(self.blobs.get, keys), strict=True)

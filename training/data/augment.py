@@ -8,6 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from hangtag.engines.segmentation.labels import PartLabel
+from hangtag.training.data.backdrops import backdrop, room
 from hangtag.training.data.samples import UNSURE, Sample, bits
 
 SKIN_LIKE = [(232, 196, 176), (222, 184, 150), (240, 214, 205), (196, 150, 116), (150, 104, 76)]
@@ -132,20 +133,6 @@ def add_print(pixels: np.ndarray, sample: Sample, picture: Sample, rng: Generato
     return pixels
 
 
-def backdrop(subject: np.ndarray, rng: Generator) -> np.ndarray:
-    """White, or an unevenly lit paper with the subject's shadow on it."""
-    choice = rng.random()
-    if choice < 0.35:
-        return np.full((*subject.shape, 3), 255, np.float32)
-    colour = rng.uniform(205, 252) + rng.normal(0, 3, 3) if choice < 0.85 else cloth_colour(rng)
-    light = rng.normal(1, rng.uniform(0, 0.05), (3, 3)).astype(np.float32)
-    shadow = np.roll(subject, rng.integers(-8, 9, 2), (0, 1)).astype(np.float32)
-    shade = 1 - cv2.blur(shadow, (13, 13)) * max(0, rng.uniform(-0.2, 0.3))
-    lit = cv2.resize(light, subject.shape, interpolation=cv2.INTER_CUBIC) * shade
-    paper: np.ndarray = lit[..., None] * colour.astype(np.float32)
-    return paper
-
-
 def equalised(pixels: np.ndarray, limit: float) -> np.ndarray:
     """CLAHE on the lightness alone, so that colours keep their hue."""
     light, *chroma = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb))
@@ -163,10 +150,27 @@ def expose(pixels: np.ndarray, rng: Generator) -> np.ndarray:
         exposed = equalised(exposed, rng.uniform(1, 3))
     if rng.random() < 0.15:
         exposed = cv2.GaussianBlur(exposed, (5, 5), rng.uniform(0.4, 1.1))
+    if rng.random() < 0.1:  # a thumbnail, enlarged
+        small = cv2.resize(exposed, None, fx=0.6, fy=0.6, interpolation=cv2.INTER_AREA)
+        exposed = cv2.resize(small, exposed.shape[1::-1])
     if rng.random() < 0.4:
         quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 95))]
         exposed = np.asarray(cv2.imdecode(cv2.imencode(".jpg", exposed, quality)[1], 1))
     return np.asarray(exposed)
+
+
+def new_ground(
+    pixels: np.ndarray, sample: Sample, textures: Textures, rng: Generator
+) -> np.ndarray:
+    """Another photo's surroundings, paper of nearly the garment's own colour, or any paper."""
+    choice, cloth = rng.random(), sample.garments > 0
+    if choice < 0.2:
+        donor = any_of(textures.outfits if rng.random() < 0.7 else textures.flats, rng)
+        if (scene := room(donor, len(pixels), rng)) is not None:
+            return scene
+    if choice > 0.85 and cloth.any():
+        return backdrop(sample.subject, rng, np.median(pixels[cloth], axis=0) + rng.normal(8, 10))
+    return backdrop(sample.subject, rng)
 
 
 def restyle(
@@ -184,7 +188,7 @@ def restyle(
         inner = cv2.erode(
             sample.subject, np.ones((2, 2), np.uint8), anchor=rng.integers(0, 2, 2).tolist()
         )
-        pixels = blend(backdrop(sample.subject, rng), pixels, inner)
+        pixels = blend(new_ground(pixels, sample, textures, rng), pixels, inner)
     return replace(sample, pixels=np.clip(pixels, 0, 255).astype(np.uint8))
 
 

@@ -40,9 +40,15 @@ def is_worn(figures: Sequence[FigureLogits]) -> bool:
     )
 
 
-def restrict(figure: FigureLogits, labels: Sequence[Label]) -> None:
-    """Cloth stays cloth, but is worn only in the ways that the labels allow."""
-    allowed = sorted({part for label in labels for part in label.parts})
+def parts_beside(product: Label) -> set[PartLabel]:
+    """What a model may wear in a product's photo: a dress alone, and separates with any others."""
+    whole = {PartLabel.WHOLE}
+    return whole if set(product.parts) == whole else set(GARMENT_PARTS) - whole | {*product.parts}
+
+
+def restrict(figure: FigureLogits, parts: set[PartLabel]) -> None:
+    """Cloth stays cloth, but is worn only in these ways."""
+    allowed = sorted(parts)
     before = np.logaddexp.reduce(figure.logits[list(GARMENT_PARTS)])
     kept = figure.logits[allowed] + before - np.logaddexp.reduce(figure.logits[allowed])
     figure.logits[list(GARMENT_PARTS)] = RULED_OUT
@@ -95,10 +101,10 @@ def propose(photo: Photo, engines: Engines, vocabulary: Vocabulary) -> Proposal:
     figures = segmenter.figure_logits([picture.pixels], mirror_above=-1)
     worn = bool(photo.tags) or (bool(figures) and is_worn(figures))
     known = photo.tags or ((photo.product,) if photo.product else ())
-    # A model wears more than the garment for sale, so its label rules nothing out.
-    if known and (photo.tags or not worn):
+    if known:
+        parts = {part for label in known for part in label.parts}
         for figure in figures:
-            restrict(figure, known)
+            restrict(figure, parts_beside(known[0]) if worn and not photo.tags else parts)
     (regions,) = outfits_of(figures, 1)
     if regions[0] is EVERYTHING:
         return Proposal(replace(photo, marks=()), 0, "no garment was found")

@@ -51,12 +51,13 @@ class TrainingLoop:
         batches: Callable[[Sequence[int]], Iterable[Sequence[Any]]],
         loss_of: Callable[..., Tensor],
         review: tuple[int, Callable[[], float]] | None = None,
+        method: type[torch.optim.AdamW] = torch.optim.AdamW,
     ) -> None:
         """`groups` are parameters with their peak `lr`; `batches` gives one for each step.
 
         `review` is a number of steps, and a held-out loss to take that often and to stop early by.
         """
-        optimiser = torch.optim.AdamW(groups, weight_decay=0.05, fused=True)
+        optimiser = method(groups, weight_decay=0.05, fused=True)
         peaks = [group["lr"] for group in optimiser.param_groups]
         identity, done = f"{self.steps} {self.seed} {self.recipe}", 0
         held_out: list[float] = []

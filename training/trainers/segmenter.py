@@ -18,6 +18,7 @@ from hangtag.engines.shapes import SEGMENTER_SIDE
 from hangtag.training.data.samples import UNSURE, Sample, bits
 from hangtag.training.data.synthetic import SyntheticImages
 from hangtag.training.trainers.loop import TrainingLoop
+from hangtag.training.trainers.muon import Muon
 
 BATCH = 16  # enough for batch normalisation, and a CPU still takes many steps
 LEARNING_RATE, FURTHER_RATE = 2e-3, 1.4e-3  # lower for weights that are already trained
@@ -96,7 +97,7 @@ def train_segmenter(
     encoder = list(network.encoder.parameters())
     decoder = [p for name, p in network.named_parameters() if not name.startswith("encoder")]
     rate = FURTHER_RATE if start else LEARNING_RATE
-    groups = [{"params": encoder, "lr": 0.35 * rate}, {"params": decoder, "lr": rate}]
+    groups = [{"params": encoder, "lr": 0.5 * rate}, {"params": decoder, "lr": rate}]
 
     def step_loss(pixels: Tensor, allowed: Tensor, seam: Tensor) -> Tensor:
         logits = network(pixels)
@@ -105,5 +106,5 @@ def train_segmenter(
 
     worthwhile = loop.steps >= COMPILE_FROM and shutil.which("g++")
     compiled = torch.compile(step_loss, disable=not worthwhile)
-    loop.run(network, groups, partial(batches, datasets, seed=loop.seed), compiled)
+    loop.run(network, groups, partial(batches, datasets, seed=loop.seed), compiled, method=Muon)
     return network.cpu().eval()

@@ -63,7 +63,7 @@ paper: | $(VENV)
 	test -d .venv/paper || micromamba create --yes --quiet --prefix $(CURDIR)/.venv/paper \
 		--channel conda-forge python=3.13 'detectron2=0.6=cpu*' 'setuptools<81' pip
 	$(BIN)/python -m tools.backport .venv/paper/source
-	.venv/paper/bin/pip install --quiet '.venv/paper/source[train]' pytest hypothesis
+	.venv/paper/bin/pip install --quiet '.venv/paper/source[train]' backports.zstd pytest hypothesis
 	.venv/paper/bin/pytest tests/training/test_mask_rcnn.py
 
 faults: .venv/with-test programs

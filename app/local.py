@@ -13,7 +13,7 @@ from hangtag.pipeline.text_only import TextRecordBuilder
 from hangtag.shared.records import Product, Record
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.part_writer import PartWriter
-from hangtag.shared.storage.results import Extras, ResultStore, check_job_name
+from hangtag.shared.storage.results import Extras, Kept, ResultStore, check_job_name
 from hangtag.shared.storage.scratch import KeySet
 
 if TYPE_CHECKING:
@@ -45,8 +45,8 @@ class LocalRun:
         self.is_stored = False  # true once all that was made is in the location
         self.catalogue: Catalogue | None = None
         self.stored: StoredRecords | None = None
-        self.writer: PartWriter | None = None
-        self.thumbnail_writer: PartWriter | None = None  # for records that are stored already
+        self.writer: PartWriter[Kept] | None = None
+        self.thumbnail_writer: PartWriter[Kept] | None = None  # for records that are stored already
         if not (settings.no_photos or stages):
             from hangtag.pipeline.photos import Downloader
 
@@ -98,7 +98,7 @@ class LocalRun:
         if self.catalogue is not None:
             self.catalogue.update()  # now, so that the next command and outside queries need not
 
-    def _finish_writing(self, writer: PartWriter) -> None:
+    def _finish_writing(self, writer: PartWriter[Kept]) -> None:
         writer.close()
         self.is_stored = True
 

@@ -1,5 +1,7 @@
 """Detections as they cross Redis and rest in the vision cache."""
 
+from compression import zstd
+
 import cv2
 import numpy as np
 from msgspec import Struct
@@ -9,12 +11,8 @@ from hangtag.pipeline.garments import Appearance, Detection
 from hangtag.pipeline.previews import Outline
 from hangtag.shared.records import Mask
 
-# The quickest settings: a crop is encoded once and read once.
-PNG = (
-    *(cv2.IMWRITE_PNG_COMPRESSION, 1),
-    *(cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_RLE),
-    *(cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_PAETH),
-)
+ZSTD_LEVEL = 1  # a crop is packed once and read once, and higher levels find little in noise
+MASK_BYTES = CROP_SIDE**2 // 8
 
 
 class PackedDetection(Struct, frozen=True, array_like=True):
@@ -50,13 +48,18 @@ class PackedDetection(Struct, frozen=True, array_like=True):
 
 def pack_crop(crop: GarmentCrop) -> bytes:
     """Lossless on the cloth, so that the fleet's colours are those of `hangtag run`."""
-    red, green, blue = cv2.split(crop.pixels * crop.cloth[..., None])
-    # Red and blue mostly follow green, so their differences from it compress far better.
-    planes = np.vstack([green, red - green, blue - green, crop.cloth])
-    return cv2.imencode(".png", planes, PNG)[1].tobytes()
+    cloth, (red, green, blue) = crop.cloth.T.ravel(), cv2.split(cv2.transpose(crop.pixels))
+    # Red and blue mostly follow green, and a pixel the one above it, so differences compress well.
+    planes = np.stack([green, red - green, blue - green]).reshape(3, -1).compress(cloth, axis=1)
+    steps = np.diff(planes, prepend=np.uint8(0))
+    return zstd.compress(np.packbits(cloth).tobytes() + steps.tobytes(), ZSTD_LEVEL)
 
 
 def unpack_crop(packed: bytes, hints: dict[str, float]) -> GarmentCrop:
-    planes = np.asarray(cv2.imdecode(np.frombuffer(packed, np.uint8), cv2.IMREAD_GRAYSCALE))
-    green, red, blue, cloth = planes.reshape(4, CROP_SIDE, CROP_SIDE)
-    return GarmentCrop(np.dstack([red + green, green, blue + green]), cloth > 0, hints)
+    content = np.frombuffer(zstd.decompress(packed), np.uint8)
+    cloth = np.unpackbits(content[:MASK_BYTES]).view(bool).reshape(CROP_SIDE, CROP_SIDE)
+    green, red, blue = content[MASK_BYTES:].reshape(3, -1).cumsum(axis=1, dtype=np.uint8)
+    planes = np.zeros((3, CROP_SIDE, CROP_SIDE), np.uint8)
+    for plane, values in zip(planes, (red + green, green, blue + green), strict=True):
+        plane[cloth] = values
+    return GarmentCrop(cv2.transpose(cv2.merge(list(planes))), cloth.T.copy(), hints)

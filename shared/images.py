@@ -62,7 +62,8 @@ def to_srgb_on_white(image: Image.Image, profile: bytes | None) -> Image.Image:
     if image.mode in ("LA", "RGBA"):
         image, alpha = image.convert(image.mode[:-1]), image.getchannel("A")
     transform = transform_to_srgb(profile, image.mode) if profile else None
-    image = transform.apply(image) if transform else image.convert("RGB")
+    if transform or image.mode != "RGB":
+        image = transform.apply(image) if transform else image.convert("RGB")
     if alpha:
         image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
     return image
@@ -81,8 +82,9 @@ def load(image: Image.Image) -> Picture:
     image.draft(None, (WORKING_SIDE, WORKING_SIDE))
     ImageOps.exif_transpose(image, in_place=True)
     factor = max(1, min(image.size) // WORKING_SIDE, max(image.size) // MAX_WORKING_SIDE)
-    reduced = to_srgb_on_white(to_8_bits(image).reduce(factor), image.info.get("icc_profile"))
-    return Picture(np.asarray(reduced), (width, height))
+    reduced = to_8_bits(image).reduce(factor) if factor > 1 else to_8_bits(image)
+    shown = to_srgb_on_white(reduced, image.info.get("icc_profile"))
+    return Picture(np.asarray(shown), (width, height))
 
 
 def decode(file: IO[bytes]) -> Picture:

@@ -15,9 +15,10 @@ BARE_EXCEPT_LIST = re.compile(r"except ([\w.]+(?:, [\w.]+)+):")
 
 
 def for_python_313(source: str) -> str:
-    """Defers annotations, and puts lists of exceptions in brackets."""
+    """Defers annotations, puts lists of exceptions in brackets, and takes zstd from a package."""
     module = ast.parse(source)
     start = module.body[0].end_lineno if ast.get_docstring(module) else 0
+    source = source.replace("from compression import zstd", "from backports import zstd")
     lines = BARE_EXCEPT_LIST.sub(r"except (\1):", source).splitlines(keepends=True)
     return "".join([*lines[:start], "from __future__ import annotations\n", *lines[start:]])
 

@@ -27,12 +27,14 @@ from hangtag.shared.download.retries import RetryPolicy
 from hangtag.shared.errors import HangtagError, Postponed, ProductError
 from hangtag.shared.ledger.client import Batch
 from hangtag.shared.ledger.key_value import cache_store_in
+from hangtag.shared.locations import scheme_of
 from hangtag.shared.records import Product
 from hangtag.shared.settings import Settings
 from hangtag.workers.health import Health
 from hangtag.workers.leases import Leases, Taken, crash_verdict
 from hangtag.workers.messages import decode_product, encode_message
 from hangtag.workers.pacing import MAX_PAUSE, FleetPacer
+from hangtag.workers.thumbnails import ThumbnailUpload
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +95,9 @@ class GpuStage:
         self.executor = futures.ThreadPoolExecutor(MAX_BATCHES)
         self.open_downloads: dict[Download, str] = {}
         self.claiming = threading.Lock()
+        self.analysing: dict[str, str] = {}  # each batch's job, by its token
+        in_bucket = settings.results and scheme_of(settings.results)
+        self.upload = ThumbnailUpload(str(settings.results)) if in_bucket else None
 
     def busy_hosts(self) -> list[str] | None:
         """Those whose batches it would not take now; None if it would take none at all."""
@@ -109,13 +114,14 @@ class GpuStage:
             try:
                 products = [decode_product(line) for line in batch.lines]
                 asked = [(product, n < batch.previews) for n, product in enumerate(products)]
-                # Only cpu workers know the location. They send back what it turns out to lack.
+                # The cpu workers send back what the location turns out to lack.
                 is_stored = None if batch.redraw else lambda _: True
                 requests = self.pool.requests(asked, batch.spec.options, is_stored=is_stored)
                 downloads = [self._start(batch, *numbered) for numbered in enumerate(requests)]
             except BaseException:
                 self.leases.drop(batch)
                 raise
+        self.analysing[batch.token] = batch.job
         work = self.executor.submit(self._work, batch, products, requests, downloads)
         while futures.wait([work], HUNGER_CHECK_SECONDS).not_done and not self.pool.hungry:
             pass
@@ -169,7 +175,14 @@ class GpuStage:
         downloads: list[Download],
     ) -> None:
         try:
-            outcomes = self._find_garments(batch, requests, downloads)
+            try:
+                outcomes = self._find_garments(batch, requests, downloads)
+            finally:
+                del self.analysing[batch.token]
+            # What the cpu workers' location lacked goes to them, wherever that location is.
+            if self.upload and not batch.redraw:
+                alone = batch.job not in list(self.analysing.values())
+                outcomes = self.upload.uploaded(outcomes, urgent=alone)
             titles = (request.title for request in requests)
             self._hand_on(batch, list(map(DetectedProduct, products, titles, outcomes)))
         except EngineFailure as failure:

@@ -1,4 +1,4 @@
-"""What crosses Redis between the stages: a product with its crops, as one line of JSON."""
+"""What crosses Redis between the stages: a product with its crops, in MessagePack."""
 
 from functools import lru_cache
 
@@ -16,7 +16,7 @@ from hangtag.shared.taxonomy import STANDARD, Taxonomy
 from hangtag.text.lexicon import Category
 
 
-class CropMessage(Struct, frozen=True):
+class CropMessage(Struct, frozen=True, array_like=True):
     product: Product
     title: Category
     segmenter: str
@@ -46,14 +46,14 @@ def encode_message(detected: DetectedProduct, models: Models) -> bytes:
     product, title, outcome = detected
     head = product, title, models.segmenter_version, models.classifier_version
     if isinstance(outcome, ProductError):
-        return msgspec.json.encode(CropMessage(*head, Failure(outcome.code, outcome.message)))
+        return msgspec.msgpack.encode(CropMessage(*head, Failure(outcome.code, outcome.message)))
     packed = list(map(PackedDetection.of, outcome.garments))
     own = models.taxonomy is not STANDARD
     taxonomy = msgspec.json.encode(models.taxonomy.tree).decode() if own else None
-    return msgspec.json.encode(
+    return msgspec.msgpack.encode(
         CropMessage(*head, packed, outcome.preview, taxonomy, outcome.cache_key)
     )
 
 
 decode_product = msgspec.json.Decoder(Product).decode
-decode_message = msgspec.json.Decoder(CropMessage).decode
+decode_message = msgspec.msgpack.Decoder(CropMessage).decode

@@ -95,7 +95,7 @@ class Batch:
     job: str
     spec: JobSpec
     host: str
-    lines: list[bytes]  # JSON, one for each product
+    lines: list[bytes]  # one for each product: JSON, or with its crops MessagePack
     enqueued: float  # on time.monotonic's scale
     claimed: datetime  # by the clock of Redis, which is the same for every worker
     tries: int  # earlier downloads
@@ -194,13 +194,15 @@ class Ledger:
         number, pairs, (spec, created, replaced), coming, clock, behind = found
         seconds, microseconds = map(int, clock)
         fields = dict(zip(map(bytes.decode, pairs[::2]), pairs[1::2], strict=True))
+        spec, payload = msgspec.json.decode(spec, type=JobSpec), fields["payload"]
+        has_crops = stage == "cpu" and not spec.options.no_photos
         return Batch(
             id=number.decode(),
             token=token,
             job=fields["job"].decode(),
-            spec=msgspec.json.decode(spec, type=JobSpec),
+            spec=spec,
             host=fields["host"].decode(),
-            lines=fields["payload"].split(b"\n"),
+            lines=msgspec.msgpack.decode(payload) if has_crops else payload.split(b"\n"),
             enqueued=time.monotonic() - (seconds + microseconds / 1e6 - int(fields["born"]) / 1000),
             claimed=datetime.fromtimestamp(seconds, UTC) + timedelta(microseconds=microseconds),
             tries=int(fields["tries"]),
@@ -219,7 +221,10 @@ class Ledger:
     ) -> Demand | None:
         """The cpu stage's demand. None if the batch has passed on, or its job was cancelled."""
         assert sum(route.size for route, _ in routes) == len(batch.lines)
-        payloads = (b"\n".join(lines) for _, lines in routes)
+        payloads = (
+            msgspec.msgpack.encode(lines) if route.to == "cpu" else b"\n".join(lines)
+            for route, lines in routes
+        )
         heads = [route for route, _ in routes]
         left = self.run("finish", *payloads, id=batch.id, token=batch.token, routes=heads, busy=())
         return Demand(*left) if left else None

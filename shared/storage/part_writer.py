@@ -1,10 +1,8 @@
-"""Buffers records into parts, for `hangtag run` and the cpu worker alike."""
+"""Buffers records into parts, for `hangtag run` and the workers alike."""
 
 import threading
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
-
-from hangtag.shared.storage.results import Kept
 
 PART_RECORDS = 1000  # S3 bills by the request
 PART_SECONDS = 5.0  # the longest that a finished record stays out of sight
@@ -12,21 +10,21 @@ MAX_BUFFERED = 3 * PART_RECORDS  # one part being written, and room for a slow s
 SHORTEST_GAP_SECONDS = 0.25  # between parts, when urgent records trickle in one by one
 
 
-class Pending(NamedTuple):
-    records: Sequence[Kept]
+class Pending[Item](NamedTuple):
+    records: Sequence[Item]
     on_stored: Callable[[], None]
     urgent: bool
 
 
-class PartWriter:
+class PartWriter[Item]:
     """Takes records from any thread, and writes them from one of its own.
 
     After a failed write, `check` and `close` raise.
     """
 
-    def __init__(self, write: Callable[[Sequence[Kept]], None]) -> None:
+    def __init__(self, write: Callable[[Sequence[Item]], None]) -> None:
         self.write = write
-        self.pending: list[Pending] = []
+        self.pending: list[Pending[Item]] = []
         self.buffered = 0
         self.closing = False
         self.failure: Exception | None = None
@@ -40,7 +38,7 @@ class PartWriter:
 
     def add(
         self,
-        records: Sequence[Kept],
+        records: Sequence[Item],
         on_stored: Callable[[], None] = lambda: None,
         urgent: bool = False,
     ) -> None:
@@ -67,7 +65,7 @@ class PartWriter:
     def _must_write(self) -> bool:
         return self.closing or self.buffered >= PART_RECORDS
 
-    def _next_part(self) -> list[Pending]:
+    def _next_part(self) -> list[Pending[Item]]:
         with self.changed:
             self.changed.wait_for(lambda: self.pending or self.closing)
             self.changed.wait_for(

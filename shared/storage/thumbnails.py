@@ -101,8 +101,11 @@ class ThumbnailStore:
         """As of the last refresh."""
         return bool(self._places([thumbnail]))
 
-    def add(self, seen: Sequence[tuple[Sighting, Preview | int]]) -> None:
-        """Stores what is not there yet. A number stands for a thumbnail that is."""
+    def add(self, seen: Sequence[tuple[Sighting | None, Preview | int]]) -> None:
+        """Stores what is not there yet. A number stands for a thumbnail that is.
+
+        One without a sighting is linked to its records later, by its number.
+        """
         with self.lock:
             self._list()
         ids = [thumbnail_id(thumbnail) for _, thumbnail in seen]
@@ -113,7 +116,8 @@ class ThumbnailStore:
                 start = len(pack)
                 pack += msgspec.msgpack.encode(thumbnail)
                 places[id] = Place(id, name, start, len(pack))
-        starts = [link_start(sighting) for sighting, _ in seen]
+        ids = [id for id, (sighting, _) in zip(ids, seen, strict=True) if sighting]
+        starts = [link_start(sighting) for sighting, _ in seen if sighting]
         links: dict[tuple[int, int], Link] = {}
         for (url, when), id, shown in sorted(zip(starts, ids, self._shown(starts), strict=True)):
             if id != shown:

@@ -1,10 +1,12 @@
-"""The fleet keeps a thumbnail of every product, though only its cpu workers know the location."""
+"""The fleet keeps a thumbnail of every product, whether or not its gpu workers can store it."""
 
+from itertools import takewhile
 from pathlib import Path
 
 import hangtag
 from hangtag.producer import jobs
 from hangtag.shared.ledger.client import Ledger
+from tests.support.fleet import Fleet
 from tests.support.thumbnails import thumbnail_files, thumbnails_in
 
 
@@ -44,3 +46,29 @@ def test_the_first_n_get_one_even_at_a_later_try(fleet, shop):
     assert fleet.finish("some").failed == 0
     kept = [int(id) for (_, id), preview in thumbnails_in(fleet.results).items() if preview]
     assert sorted(kept) == list(range(35))
+
+
+def test_thumbnails_reach_a_bucket_without_crossing_redis_if_the_gpu_worker_has_access(
+    redis, minio, shop, tmp_path, monkeypatch
+):
+    for name, value in minio.env.items():
+        monkeypatch.setenv(name, value)
+    names, received, thumbnails = ("jeans", "hoodie", "breton"), {}, {}
+    with Fleet(redis, tmp_path, minio) as fleet:
+        fleet.start("cpu").ready()
+        for job, bucket in (("direct", fleet.results), ("refused", "s3://missing/results")):
+            gpu = fleet.start("gpu", results=bucket, vision_cache_mb=0).ready()
+            urls = [f"{shop.url}/{name}.jpg?job={job}" for name in names]
+            with redis.client.monitor() as monitor:
+                assert crawl(fleet, job, urls).failed == 0
+                redis.client.echo("end")
+                commands = iter(monitor.connection.read_response, None)
+                sent = takewhile(lambda line: b'"ECHO"' not in line, commands)
+                received[job] = any(b"JFIF" in line for line in sent)
+            found = thumbnails_in(fleet.results)
+            thumbnails[job] = [found[job, id] for id in "012"]
+            gpu.kill()
+            fleet.workers.remove(gpu)
+    assert received == {"direct": False, "refused": True}
+    assert all(thumbnails["direct"]) and thumbnails["direct"] == thumbnails["refused"]
+    assert shop.statuses == [200] * 6

@@ -19,17 +19,17 @@ from benchmarks.offers import write_offers
 from hangtag.shared.settings import Settings
 from tests.support.fleet import Fleet
 from tests.support.helpers import HANGTAG
-from tools.servers import Redis
+from tools.servers import Minio, Redis
 
 PARTS = ("throughput", "producer", "redis")
 
 
 @contextmanager
-def new_fleet() -> Iterator[Fleet]:
+def new_fleet(minio: Minio | None = None) -> Iterator[Fleet]:
     with (
         tempfile.TemporaryDirectory() as folder,
         Redis() as redis,
-        Fleet(redis, Path(folder), settings={"host_rate": 100_000}) as fleet,
+        Fleet(redis, Path(folder), minio, settings={"host_rate": 100_000}) as fleet,
     ):
         yield fleet
 
@@ -53,26 +53,28 @@ def redis_use(fleet: Fleet) -> tuple[float, float]:
     return info["used_cpu_sys"] + info["used_cpu_user"], info["total_net_input_bytes"]
 
 
-def ray_per_second(shop: Catalogue, count: int, folder: Path) -> float:
+def ray_per_second(shop: Catalogue, count: int, folder: Path, recipe: str) -> float:
     # Without this file, Ray calls cloud metadata addresses, even with its statistics off.
     (folder / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     env = os.environ | quiet | {"HOME": str(folder), "HANGTAG_CACHE": Settings.load().cache}
-    command = [sys.executable, "-m", "benchmarks.ray_data"]
+    command = [sys.executable, "-m", "benchmarks.ray_data", recipe]
     urls = "\n".join(urls_of(shop, count))
     return float(subprocess.check_output(command, input=urls, env=env, text=True).split()[-1])
 
 
 def throughput(shop: Catalogue, count: int) -> None:
     """Start-up is left out on every side."""
-    with new_fleet() as fleet:
+    with Minio() as minio, new_fleet(minio) as fleet:
         env = fleet.env | own_cache(fleet.folder)
         one, whole = (
             cost_of(HANGTAG, "run", fleet.feed(urls_of(shop, n)), "--job", f"n{n}", env=env)
             for n in (1, count)
         )
         local = (count - 1) / (whole.seconds - one.seconds)
-        ray = ray_per_second(shop, count // 2, fleet.folder)
+        ray, staged = (
+            ray_per_second(shop, count // 2, fleet.folder, name) for name in ("pytorch", "stages")
+        )
         fleet.start_both(real=True)
         before, urls = redis_use(fleet)[1], urls_of(shop, count)
         rate = count / push(fleet, "all", urls)
@@ -82,9 +84,10 @@ def throughput(shop: Catalogue, count: int) -> None:
         for number, url in enumerate(urls_of(shop, 11)):
             time.sleep(0.5 + number / 10)
             waits.append(push(fleet, f"one-{number}", [url]))
-    print(f"Ray Data    {ray:6.1f} products/s")
-    print(f"hangtag run {local:6.1f} products/s, {local / ray:.1f} times Ray Data")
-    print(f"the fleet   {rate:6.1f} products/s, {rate / ray:.1f} times; the next day {again:.0f}")
+    print(f"Ray Data {ray:.1f} products/s with PyTorch, {staged:.1f} with our stage functions")
+    for name, ours in (("hangtag run", local), ("the fleet", rate)):
+        print(f"{name:11} {ours:.1f} products/s, {ours / ray:.2f} and {ours / staged:.2f} times")
+    print(f"the fleet, the next day: {again:.0f} products/s")
     print(f"{size / 1000:.1f} KB a product go into Redis")
     print(
         f"one product, idle fleet: median {statistics.median(waits):.2f} s, most {max(waits):.2f}"
@@ -108,7 +111,7 @@ def producer() -> None:
 
 
 def redis_load(shop: Catalogue, count: int) -> None:
-    with new_fleet() as fleet:
+    with Minio() as minio, new_fleet(minio) as fleet:
         fleet.start_both(real=False)
         before = redis_use(fleet)
         seconds = push(fleet, "all", urls_of(shop, count))

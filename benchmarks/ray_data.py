@@ -1,11 +1,14 @@
-"""Ray Data's batch-inference recipe with our networks in PyTorch. `benchmarks.fleet` runs it.
+"""Ray Data's batch-inference recipe. `benchmarks.fleet` runs it.
 
-It reads URLs from standard input and prints products a second. It does no pricing.
+It reads URLs from standard input and prints products a second. With the argument `pytorch`, it is
+what a user would write: our networks in float32 PyTorch, and no pricing. With `stages`, it drives
+hangtag's own stage functions, so that it differs from the fleet only in how work is shared out.
 """
 
 import io
 import sys
 import time
+from itertools import repeat
 from urllib.request import urlopen
 
 import cv2
@@ -17,12 +20,17 @@ from PIL import Image
 from benchmarks.stages import scikit
 from hangtag.engines.backends.graphs import graphs
 from hangtag.engines.backends.torch_graph import TorchGraph
-from hangtag.engines.loading import assemble
+from hangtag.engines.loading import assemble, load_engines
 from hangtag.engines.model_folder import Models
 from hangtag.pipeline.garments import VisionOptions, find_garments
 from hangtag.pipeline.pool import BATCH
-from hangtag.shared.images import Picture
+from hangtag.pipeline.record import DetectedProduct, RecordBuilder
+from hangtag.pricing.book import starter_book
+from hangtag.pricing.pricer import Pricer
+from hangtag.shared.images import Picture, decode
+from hangtag.shared.records import Options, Product, Versions
 from hangtag.shared.settings import Settings, usable_cores
+from hangtag.text.lexicon import Category
 
 WORKING_SIZE = (300, 375)  # what hangtag's decoder gives
 
@@ -52,15 +60,40 @@ class Predictor:
         return {"garments": list(map(len, found)), "done": [time.time()] * len(found)}
 
 
+def download(row: dict) -> dict:
+    with urlopen(row["url"]) as response:
+        return row | {"photo": response.read()}
+
+
+class Stages:
+    def __init__(self) -> None:
+        cv2.setNumThreads(1)
+        self.engines, pricer = load_engines(Settings.load(threads=1)), Pricer(starter_book())
+        versions = Versions(segmenter="", classifier="", book=pricer.version)
+        self.build = RecordBuilder("ray", Options(), versions, self.engines.classes, pricer)
+
+    def __call__(self, batch: dict) -> dict:
+        pictures = [decode(io.BytesIO(photo)) for photo in batch["photo"]]
+        options = [VisionOptions(preview=True, measure=True)] * len(pictures)
+        products = [Product(id=url, image_url=url) for url in batch["url"]]
+        outcomes = find_garments(self.engines, pictures, options)
+        kept = self.build(list(map(DetectedProduct, products, repeat(Category()), outcomes)))
+        garments = [len(record.garments) for record, _ in kept]
+        return {"garments": garments, "done": [time.time()] * len(kept)}
+
+
+RECIPES = {"pytorch": (load, Predictor), "stages": (download, Stages)}
+
 if __name__ == "__main__":
     urls, cores = sys.stdin.read().split(), usable_cores()
+    first, actor = RECIPES[sys.argv[1]]
     # Twice the cores are declared, so that actors can have all of them and loading still runs.
     ray.init(num_cpus=2 * cores, include_dashboard=False, _node_ip_address="127.0.0.1")
     rows = (
         ray.data.from_items([{"url": url} for url in urls], override_num_blocks=len(urls) // BATCH)
-        .map(load)
+        .map(first)
         .map_batches(
-            Predictor, batch_size=BATCH, compute=ray.data.ActorPoolStrategy(size=cores), num_cpus=1
+            actor, batch_size=BATCH, compute=ray.data.ActorPoolStrategy(size=cores), num_cpus=1
         )
         .take_all()
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from hangtag.engines.segmentation.regions import Region
+from hangtag.engines.segmentation.regions import Region, resized
 from hangtag.shared.images import Picture
 from hangtag.shared.records import Preview
 
@@ -36,6 +36,6 @@ def preview_of(
     """`garments` are each one's box and outline."""
     scale = min(1, PREVIEW_SIDE / max(picture.size))
     width, height = (max(1, round(side * scale)) for side in picture.size)
-    small = cv2.resize(picture.pixels, size := (width, height), interpolation=cv2.INTER_AREA)
+    size, small = (width, height), resized(picture.pixels, width, height)
     jpeg = cv2.imencode(".jpg", cv2.cvtColor(small, cv2.COLOR_RGB2BGR), JPEG)[1].tobytes()
     return Preview(jpeg, size, [(box, svg_path(outline, size)) for box, outline in garments])

@@ -8,6 +8,7 @@ import numpy as np
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the picture
 WHOLE_PICTURE: Box = (0, 0, 1, 1)
+INTERPOLATED_UP_TO = 1.7  # times smaller; near 2, pixels are passed over and fine stripes alias
 
 
 def bounds(mask: np.ndarray, window: Box = WHOLE_PICTURE) -> Box:
@@ -28,14 +29,20 @@ def area(box: Box) -> float:
     return (box[2] - box[0]) * (box[3] - box[1])
 
 
+def resized(pixels: np.ndarray, width: int, height: int) -> np.ndarray:
+    """OpenCV averages areas quickly only when halving, so the rest of the way is interpolated."""
+    if max(pixels.shape[1] / width, pixels.shape[0] / height) <= INTERPOLATED_UP_TO:
+        return cv2.resize(pixels, (width, height))
+    doubled = resized(pixels, 2 * width, 2 * height)
+    return cv2.resize(doubled, (width, height), interpolation=cv2.INTER_AREA)
+
+
 def cut(pixels: np.ndarray, box: Box, side: int) -> np.ndarray:
     """`box` of a picture, stretched to a square."""
     height, width = pixels.shape[:2]
     left, top = min(round(box[0] * width), width - 1), min(round(box[1] * height), height - 1)
     right, bottom = max(round(box[2] * width), left + 1), max(round(box[3] * height), top + 1)
-    shrinks = max(right - left, bottom - top) > side
-    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
-    return cv2.resize(pixels[top:bottom, left:right], (side, side), interpolation=method)
+    return resized(pixels[top:bottom, left:right], side, side)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,9 @@ import pytest
 
 from hangtag.engines.segmentation.instances import Maps, garments_of
 from hangtag.engines.segmentation.labels import GARMENT_PARTS, SEAM, PartLabel
-from hangtag.engines.segmentation.regions import WHOLE_PICTURE
+from hangtag.engines.segmentation.regions import WHOLE_PICTURE, resized
+from hangtag.shared.images import decode
+from tests.support.helpers import IMAGES
 
 
 def garments(*patches, seams=()):
@@ -76,3 +78,10 @@ def test_a_hem_above_trousers_and_a_speck_beside_them_are_dropped():
         trousers, (PartLabel.SKIN, np.s_[30:32, 40:43]), speck, seams=[np.s_[7:9]]
     )
     assert mask[10:50, 16:39].all() and not mask[:6].any() and not mask[:, 42:].any()
+
+
+@pytest.mark.parametrize("size", [(256, 320), (224, 224), (160, 160), (88, 88), (10, 10)])
+def test_resizing_is_close_to_an_average_over_areas(size):
+    pixels = decode((IMAGES / "flannel-shirt.jpg").open("rb")).pixels
+    exact = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    assert cv2.absdiff(resized(pixels, *size), exact).mean() < 1.5

@@ -19,6 +19,7 @@ from hangtag.engines.shapes import TOWER_REGIONS
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.images import decode
 from hangtag.shared.settings import Settings
+from hangtag.shared.taxonomy import OTHER, Taxonomy
 from tests.support.helpers import IMAGES, agreement_in_pytorch, in_process
 
 torch = pytest.importorskip("torch")
@@ -71,6 +72,34 @@ def test_an_interrupted_loop_ends_where_an_unbroken_one_does(tmp_path, monkeypat
     )
     with pytest.raises(HangtagError, match="other data or options"):
         taught(loops.TrainingLoop(tmp_path / "broken.pt", 10, recipe="another"))
+
+
+def test_muon_resumes_exactly_and_learns(tmp_path):
+    from hangtag.training.trainers.muon import Muon
+
+    def trained(interrupted):
+        torch.manual_seed(0)
+        network, x = torch.nn.Conv2d(8, 8, 3, padding=1), torch.randn(4, 8, 6, 6)
+        optimiser = Muon(network.parameters(), lr=0.03, fused=True)
+        for step in range(60):
+            if step == 30 and interrupted:
+                torch.save(optimiser.state_dict(), tmp_path / "state")
+                optimiser = Muon(network.parameters(), lr=0.03, fused=True)
+                optimiser.load_state_dict(torch.load(tmp_path / "state"))
+            (loss := (network(x) - x).square().mean()).backward()
+            optimiser.step()
+            optimiser.zero_grad()
+        return loss.item()
+
+    assert trained(False) == trained(True) < 0.1
+
+
+def test_a_class_of_ones_own_is_no_longer_among_the_non_garments():
+    from hangtag.training.trainers.prompts import prompts_for
+
+    own = Taxonomy({"upper": {"top": ["t-shirt"]}, "head": {"headwear": ["hat"]}})
+    others = [sentences[0] for label, sentences in prompts_for(own) if label == OTHER]
+    assert "a beanie" in others and not [one for one in others if one.endswith(" hat")]
 
 
 def test_a_stage_ends_after_three_reviews_without_a_new_low(tmp_path):

@@ -16,14 +16,14 @@ def paper_colour(rng: Generator) -> np.ndarray:
     if choice < 0.75:
         return rng.normal(rng.uniform(120, 205), 3, 3)
     if choice < 0.9:  # the beiges of boutiques, which are near to skin
-        return rng.uniform(190, 245) - np.array([0, 14, 28]) * rng.uniform(0.3, 2)
+        return np.asarray(rng.uniform(190, 245) - np.array([0, 14, 28]) * rng.uniform(0.3, 2))
     return rng.uniform(20, 245, 3)
 
 
 def lighting(side: int, rng: Generator) -> np.ndarray:
     """Uneven light, and at times a gradient, a vignette, or a wall that meets the floor."""
-    light = rng.normal(1, rng.uniform(0, 0.06), (3, 3)).astype(np.float32)
-    light = cv2.resize(light, (side, side), interpolation=cv2.INTER_CUBIC)
+    patches = rng.normal(1, rng.uniform(0, 0.06), (3, 3)).astype(np.float32)
+    light: np.ndarray = cv2.resize(patches, (side, side), interpolation=cv2.INTER_CUBIC)
     x, y = (axis := np.linspace(-1, 1, side, dtype=np.float32))[None], axis[:, None]
     if rng.random() < 0.35:
         light += rng.normal(0, 0.06) * x + rng.normal(0, 0.12) * y
@@ -36,8 +36,8 @@ def lighting(side: int, rng: Generator) -> np.ndarray:
 
 def shadow(subject: np.ndarray, rng: Generator) -> np.ndarray:
     """Close around the subject, or cast some way to its side."""
-    reach = len(subject) * rng.choice([0.03, 0.12])
-    shift = np.column_stack([np.eye(2), rng.uniform(-1, 1, 2) * (reach, len(subject) * 0.04)])
+    reach = len(subject) * np.array([rng.choice([0.03, 0.12]), 0.04])
+    shift = np.column_stack([np.eye(2), rng.uniform(-1, 1, 2) * reach])
     cast = cv2.warpAffine(subject.astype(np.float32), shift, subject.shape)
     softness = (int(rng.integers(3, 25)),) * 2
     return np.asarray(cv2.blur(cv2.blur(cast, softness), softness) * max(0, rng.uniform(-0.2, 0.4)))

@@ -28,4 +28,4 @@ class Muon(torch.optim.AdamW):
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 size = group["lr"] * ADAMW_RMS * max(update.shape) ** 0.5
                 weight.sub_(update.reshape(weight.shape), alpha=size)
-        super().step()  # type: ignore[no-untyped-call]
+        super().step()

@@ -32,9 +32,8 @@ def prompts_for(taxonomy: Taxonomy) -> Iterator[tuple[str, list[str]]]:
             yield name, [template.format(phrase) for template in ours["templates"]]
     for phrase in ours["other"]:
         # What a taxonomy lists, such as a scarf, is no longer something else.
-        if not any(
-            phrase.removeprefix("a ").removesuffix("s") == n.removesuffix("s") for n in names
-        ):
+        words = f" {phrase} "
+        if not any(f" {n.removesuffix('s')}{end} " in words for n in names for end in ("", "s")):
             yield OTHER, [template.format(phrase) for template in ours["other_templates"]]
     for phrase in ours["close_ups"]:
         yield CLOSE_UP, [phrase, f"{phrase}."]

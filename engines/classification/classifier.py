@@ -11,6 +11,8 @@ from hangtag.engines.classification.preprocessing import by_figure, tower_inputs
 from hangtag.engines.segmentation.regions import Region
 
 Figure = tuple[np.ndarray, Sequence[Region]]  # a picture, and garments that are together in it
+# Shops put what they sell at mid-height. Fitted on outfits where the label says which is for sale.
+CENTRING = 5
 
 
 class Classifier:
@@ -53,7 +55,9 @@ class Classifier:
 
         def for_sale(one: Prediction) -> float:
             support = whole @ self.head.classes.same_zone @ one.probabilities
-            return prominence(one.region) * float((support + 0.01) ** 0.2)
+            _, top, _, bottom = one.region.box
+            centred = np.exp(-CENTRING * abs((top + bottom) / 2 - 0.5))
+            return prominence(one.region) * float((support + 0.01) * centred)
 
         predictions = [one for one in predictions if one.probabilities[-1] < 0.9] or predictions[:1]
         return [(for_sale(one), one) for one in predictions]

@@ -10,6 +10,8 @@ from hangtag.engines.segmentation.regions import Region
 LOGIT_SCALE = 117.3  # SigLIP's own
 # These were set on training photos, and the shipped head.npz was fitted under them.
 SEGMENTER_SAY = 0.7  # the weight of how a garment is worn, beside how it looks
+# A superclass sums its subclasses, which favours dresses with their 19. Logits give this much back.
+CROWDING = 0.3
 NEARNESS = 21  # how quickly an anchor's pull fades with distance
 STRANGE, FAMILIAR = 0.86, 0.9  # cosines with the nearest anchor
 CLOSE_UP = "=close-up"  # among the prompts' labels; those of attributes read NAME=VALUE
@@ -41,6 +43,7 @@ class Head:
         self.prompts, self.anchors, self.correction = (
             arrays[name].astype(np.float32) for name in ("prompts", "anchors", "correction")
         )
+        self.prior = -CROWDING * np.log(classes.same_superclass.sum(axis=1))
         self.temperature = float(arrays["temperature"])
         labels = arrays["labels"].tolist()
         names = list(dict.fromkeys(labels))
@@ -63,9 +66,8 @@ class Head:
         self, embeddings: np.ndarray, likeness: np.ndarray, garments: Sequence[Region]
     ) -> np.ndarray:
         """Over the classes, for a figure and then its garments."""
-        logits: np.ndarray = (
-            likeness[:, self.columns] + features(embeddings, self.anchors) @ self.correction
-        )
+        logits: np.ndarray = likeness[:, self.columns] + self.prior
+        logits += features(embeddings, self.anchors) @ self.correction
         fit = np.log(np.array([one.parts for one in garments]) @ self.classes.fits_part + 0.02)
         fit[:, -1] = fit.max(axis=1)  # the segmenter may take a bag for a garment
         logits[1:] += SEGMENTER_SAY * fit

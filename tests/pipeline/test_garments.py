@@ -3,6 +3,7 @@
 from dataclasses import replace
 from itertools import cycle, islice
 
+import cv2
 import numpy as np
 import pyarrow.parquet
 import pytest
@@ -10,6 +11,9 @@ from PIL import Image, ImageOps
 
 import hangtag
 from hangtag import local_photos
+from hangtag.engines.segmentation.regions import WHOLE_PICTURE, Region
+from hangtag.engines.segmentation.segmenter import ANY_PART
+from hangtag.shared.images import decode
 from tests.support.helpers import IMAGES, json_lines
 from tests.support.helpers import hangtag as command
 
@@ -36,6 +40,29 @@ def test_each_garment_of_a_mosaic_comes_out_alone(names, count, columns, tmp_pat
     )
     kinds = {"t-shirt": "top", "hoodie": "top", "jeans": "bottom", "sundress": "dress"}
     assert found == list(enumerate(map(kinds.get, placed)))
+
+
+@pytest.mark.parametrize("name", ["t-shirt", "breton", "sundress", "jeans"])
+def test_a_mask_does_not_flood_a_grey_gradient_or_a_shadow(name, engines):
+    pixels = decode((IMAGES / f"{name}.jpg").open("rb")).pixels
+    size = pixels.shape[1::-1]
+    mask = engines.segmenter([pixels])[0][0].mask(*size)
+    shadow = cv2.blur(np.roll(mask, (12, 25), (0, 1)).astype(np.float32), (31, 31))
+    ground = np.linspace(235, 140, len(pixels))[:, None] * (1 - 0.3 * shadow)
+    staged = np.where(mask[..., None], pixels, ground[..., None]).astype(np.uint8)
+    found = np.any([one.mask(*size) for one in engines.segmenter([staged])[0]], axis=0)
+    assert np.sum(found & (mask > 0)) / np.sum(found | (mask > 0)) > 0.93
+
+
+def test_of_two_garments_alike_in_size_the_one_at_mid_height_is_for_sale(engines):
+    def band(top):
+        coverage = np.zeros((100, 100), np.uint8)
+        coverage[top : top + 28, 30:70] = 255
+        return Region(coverage, WHOLE_PICTURE, ANY_PART)
+
+    tee = engines.classifier.head.prompts[:1].repeat(3, axis=0)
+    scores = [score for score, _ in engines.classifier.name(tee, [band(66), band(36)])]
+    assert scores[1] > 2 * scores[0]
 
 
 @pytest.mark.parametrize("name", ["breton", "flannel-shirt", "pleated-skirt", "sundress"])

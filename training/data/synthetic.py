@@ -22,7 +22,7 @@ from hangtag.training.data.backdrops import backdrop
 from hangtag.training.data.samples import UNSURE, Sample, bits
 
 # Shares of the pictures. They are small, as most shop photos are none of these.
-MOSAICS, MULTIPACKS, ACCESSORIES, PLACEHOLDERS = 0.04, 0.08, 0.025, 0.005
+MOSAICS, MULTIPACKS, ACCESSORIES, PLACEHOLDERS = 0.06, 0.06, 0.025, 0.01
 DONORS = 500  # of each dataset, kept in memory
 SMALLEST_ACCESSORY = 1500  # pixels
 

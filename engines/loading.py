@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -17,7 +16,6 @@ from hangtag.engines.backends.cpu import (
     Network,
     has_bfloat16,
     int8_network,
-    runtime,
 )
 from hangtag.engines.backends.dispatcher import Device, Dispatcher, EngineFailure
 from hangtag.engines.backends.graphs import Graph, graphs
@@ -122,11 +120,8 @@ def device_for(backend: str, settings: Settings) -> Device:
 def load_backend(backend: str, models: Models, settings: Settings) -> Engines:
     needed = graphs(models, settings.model_cache())
     if backend == "cpu":
-        runtime()  # first, as its import is not safe from two threads
         try:
-            with ThreadPoolExecutor(settings.threads) as pool:
-                loads = {one.name: pool.submit(on_cpu, one, models, settings) for one in needed}
-            return assemble(models, {name: load.result() for name, load in loads.items()})
+            return assemble(models, {one.name: on_cpu(one, models, settings) for one in needed})
         except OSError as error:
             raise HangtagError(
                 f"cannot keep models in {settings.cache} ({error.strerror}); set HANGTAG_CACHE"

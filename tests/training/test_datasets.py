@@ -113,11 +113,11 @@ def test_a_bad_dataset_gets_a_clear_error(files, message, tmp_path):
 
 def test_label_keeps_the_confident_and_lists_the_rest(tmp_path):
     (loose := tmp_path / "loose").mkdir()
-    shutil.copy(IMAGES / "jeans.jpg", loose)
+    shutil.copy(IMAGES / "flannel-shirt.jpg", loose)
     write(loose / "blank.png", PHOTO)
     in_process("label", loose, "--out", out := tmp_path / "out", "--format", "yolo")
     (kept,) = datasets.read_dataset(out, VOCABULARY)
-    assert [mark.label.name for mark in kept.marks] == ["jeans"]
+    assert [mark.label.name for mark in kept.marks] == ["casual-shirt"]
     (row,) = csv.DictReader((out / "review.csv").read_text("utf-8-sig").splitlines())
     assert row["image"].endswith("blank.png") and row["reason"]
     with pytest.raises(HangtagError, match="not empty"):

@@ -1,4 +1,4 @@
-"""Muon (Jordan et al., 2024), which gets further than AdamW in the few steps that a CPU allows."""
+"""Muon (Jordan et al., 2024), which its authors found to need fewer steps than AdamW."""
 
 import torch
 from timm.optim.muon import zeropower_via_newtonschulz
@@ -11,7 +11,7 @@ QUINTIC = (3.4445, -4.775, 2.0315)  # the authors' coefficients, for five iterat
 class Muon(torch.optim.AdamW):
     """Dense kernels get orthogonalised updates; depthwise ones, norms and biases get AdamW's.
 
-    timm's and PyTorch's own work in bfloat16, which on many CPUs takes as long as the step itself.
+    timm's and PyTorch's own work in bfloat16, which is slow on a CPU that only emulates it.
     """
 
     @torch.no_grad()

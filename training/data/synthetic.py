@@ -22,7 +22,7 @@ from hangtag.training.data.backdrops import backdrop
 from hangtag.training.data.samples import UNSURE, Sample, bits
 
 # Shares of the pictures. They are small, as most shop photos are none of these.
-MOSAICS, MULTIPACKS, ACCESSORIES, PLACEHOLDERS = 0.06, 0.06, 0.025, 0.01
+MOSAICS, MULTIPACKS, ACCESSORIES, PLACEHOLDERS, LETTERBOXES = 0.07, 0.06, 0.025, 0.01, 0.06
 DONORS = 500  # of each dataset, kept in memory
 SMALLEST_ACCESSORY = 1500  # pixels
 
@@ -32,7 +32,7 @@ def empty(pixels: np.ndarray) -> Sample:
     return Sample(pixels, nothing + bits(PartLabel.BACKGROUND), nothing, nothing.copy())
 
 
-def resized(sample: Sample, width: int, height: int) -> Sample:
+def rescaled(sample: Sample, width: int, height: int) -> Sample:
     labels = (sample.allowed, sample.garments, sample.subject)
     return Sample(
         cv2.resize(sample.pixels, (width, height), interpolation=cv2.INTER_AREA),
@@ -116,10 +116,22 @@ class SyntheticImages:
         rows = int(rng.integers(max(1, columns - 2), min(columns, 4) + 1))
         width, height = side // columns, side // rows
         scene = empty(np.full((side, side, 3), 255, np.float32))
-        for row, column in np.ndindex(rows, columns):
+        blanks = int(rng.integers(columns)) * (rng.random() < 0.6)  # the last row is often short
+        for row, column in list(np.ndindex(rows, columns))[: rows * columns - blanks]:
             original = any_of(self.textures.flats, rng) if rng.random() < 0.4 else self.photo(rng)
             tile = augment(original, side // 2, rng, self.textures)
-            paste(scene, resized(tile, width, height), column * width, row * height, cut_out=False)
+            paste(scene, rescaled(tile, width, height), column * width, row * height, cut_out=False)
+        return replace(scene, pixels=np.clip(scene.pixels, 0, 255).astype(np.uint8))
+
+    def letterbox(self, side: int, rng: Generator) -> Sample:
+        """A photo padded to another shape. Without these, a blank band is taken for cloth."""
+        shares = rng.permutation([rng.uniform(0.55, 0.95), rng.choice([1, 1, 0.85])])
+        width, height = (side * shares).astype(int).tolist()
+        padding = 255 if rng.random() < 0.75 else rng.choice([0, 128, 240])
+        scene = empty(np.full((side, side, 3), padding, np.float32))
+        piece = rescaled(augment(self.photo(rng), side, rng, self.textures), width, height)
+        place = rng.choice([0, 0.5, 0.5, 1])
+        paste(scene, piece, int((side - width) * place), int((side - height) * place), False)
         return replace(scene, pixels=np.clip(scene.pixels, 0, 255).astype(np.uint8))
 
     def multipack(self, side: int, rng: Generator) -> Sample:
@@ -136,15 +148,15 @@ class SyntheticImages:
         for index in rng.permutation(count) if rng.random() < 0.3 else range(count):
             original = original if rng.random() < 0.6 else any_of(donors, rng)
             piece = restyle(
-                resized(cropped(original), side, side), rng, self.textures, False, False
+                rescaled(cropped(original), side, side), rng, self.textures, False, False
             )
             x, y = int(left + index * stride * wide), int(top + index * drop)
-            paste(scene, resized(piece, wide, tall), x, y, cut_out=True)
+            paste(scene, rescaled(piece, wide, tall), x, y, cut_out=True)
         return replace(scene, pixels=expose(scene.pixels, rng))
 
     def draw(self, side: int, rng: Generator) -> Sample:
         kind = np.searchsorted(
-            np.cumsum([MOSAICS, MULTIPACKS, ACCESSORIES, PLACEHOLDERS]), rng.random()
+            np.cumsum([MOSAICS, MULTIPACKS, ACCESSORIES, PLACEHOLDERS, LETTERBOXES]), rng.random()
         )
         if kind == 0:
             return self.mosaic(side, rng)
@@ -156,4 +168,6 @@ class SyntheticImages:
             return replace(sample, pixels=expose(sample.pixels, rng))
         if kind == 3:
             return placeholder(side, rng)
+        if kind == 4:
+            return self.letterbox(side, rng)
         return augment(self.photo(rng), side, rng, self.textures)

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import zipfile
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import msgspec
@@ -67,6 +67,7 @@ def sha256(path: Path) -> str:
 class Models:
     def __init__(self, folder: Path = SHIPPED) -> None:
         self.folder = folder
+        self.checksum = cache(lambda name: sha256(self.path(name)))
         content = self.path(MANIFEST).read_bytes()
         try:
             self.manifest = decode_versioned(
@@ -88,7 +89,7 @@ class Models:
             raise HangtagError(f"{self.path(name)} is damaged") from None
 
     def version(self, *names: str) -> str:
-        return digest([sha256(self.path(name)) for name in names])[:12]
+        return digest([*map(self.checksum, names)])[:12]
 
     @cached_property
     def taxonomy(self) -> Taxonomy:

@@ -1,5 +1,6 @@
 """The `hangtag` command. Each subcommand imports what it needs when it runs, to start quickly."""
 
+import gc
 import logging
 import os
 import signal
@@ -79,6 +80,7 @@ def main() -> None:
         sys.meta_path.insert(0, WithoutPandas())
     # Work is spread over cores by our own threads; a library's pool would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(20_000)  # at Python's 2,000, looking for cycles is 4% of a run without photos
     log = logging.getLogger("hangtag")
     log.addHandler(StandardError())
     log.setLevel(logging.INFO)

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import secrets
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,6 +22,20 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """Raises OSError if another process has made it meanwhile."""
+    (partial := path.with_name(f".{secrets.token_hex(8)}.partial")).mkdir(parents=True)
+    try:
+        yield partial
+        for written in partial.iterdir():
+            with open(written, "r+b") as file:
+                os.fsync(file.fileno())
+        partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def overlay(read_only: Path, folder: Path) -> Path:

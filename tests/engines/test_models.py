@@ -10,6 +10,7 @@ import pytest
 
 from hangtag.engines import model_folder as models
 from hangtag.engines.backends.cpu import CpuNetwork, first_call_alone, onnx_runtime
+from hangtag.engines.backends.graphs import graphs
 from hangtag.engines.classification import siglip
 from hangtag.engines.classification.classifier import Classifier
 from hangtag.engines.loading import assemble, load_engines
@@ -114,6 +115,33 @@ def test_a_damaged_cached_tower_is_made_again(engines, tmp_path):
     (tmp_path / good.name).write_bytes(good.read_bytes()[:100_000])
     load_engines(Settings.load(cache=tmp_path))
     assert (tmp_path / good.name).stat().st_size == good.stat().st_size
+
+
+def test_compiled_models_give_the_same_answers_when_kept_damaged_or_unwritable(engines, tmp_path):
+    tower = siglip.int8_tower(Models(), Settings.load().cache_folder)
+    segmenter, classifier = graphs(Models(), tmp_path)
+
+    def answers(folder):
+        first = CpuNetwork(Models().path("segmenter.onnx"), 1, kept_as=folder / "segmenter")
+        second = onnx_runtime(tower, folder)
+        return first(*segmenter.probes(1)), second(*classifier.probes(1))
+
+    def files():
+        found = (one for one in (tmp_path / "kept").rglob("*") if one.is_file())
+        return {one: one.stat() for one in found if one.suffix != ".lock"}
+
+    (tmp_path / "a file").touch()
+    without, made, before = answers(tmp_path / "a file"), answers(tmp_path / "kept"), files()
+    loaded = answers(tmp_path / "kept")
+    assert len(before) == 3
+    assert all(files()[path].st_mtime_ns == stat.st_mtime_ns for path, stat in before.items())
+    for path, stat in before.items():
+        if path.suffix != ".onnx":
+            os.truncate(path, stat.st_size // 2)
+    mended = answers(tmp_path / "kept")
+    assert all(files()[path].st_size > 0.9 * stat.st_size for path, stat in before.items())
+    for found in (made, loaded, mended):
+        assert all(map(np.array_equal, found, without))
 
 
 def test_no_call_overlaps_a_networks_first():

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
-import cv2
 import numpy as np
 
+from hangtag.pipeline.appearance.palette import cielab
 from hangtag.shared.records import Color
 
 MATRICES = files(__package__).joinpath("embedding.npz")  # made by tools/photo_matching.py
@@ -29,6 +29,6 @@ def projected(embedding: np.ndarray) -> bytes:
 
 def color_features(colors: Sequence[Color]) -> bytes:
     """Fourier features: the dot product of two is how near their colours are in CIELAB."""
-    rgb = np.array([[list(bytes.fromhex(color.hex[1:])) for color in colors]], np.float32) / 255
-    angles = cv2.cvtColor(rgb, cv2.COLOR_RGB2Lab)[0] @ matrices()["frequencies"]
+    rgb = np.array([list(bytes.fromhex(color.hex[1:])) for color in colors])
+    angles = cielab(rgb) @ matrices()["frequencies"]
     return as_int8([color.share for color in colors] @ np.hstack([np.cos(angles), np.sin(angles)]))

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 
-import cv2
 import numpy as np
 
 from hangtag.shared.palette import PALETTE
 
 HINT_REACH, CLEAR_MARGIN = 8, 3  # as distances between colours
-
+# From linear sRGB, as shares of the white of D65.
+_TO_XYZ = np.array(
+    [[0.43395, 0.21267, 0.01776], [0.37622, 0.71516, 0.10948], [0.18983, 0.07217, 0.87276]]
+)
+_TO_LAB = np.array([[0, 500, 0], [116, -500, 200], [0, 0, -200]], float)
 
 _ENTRIES = [
     ((name, family), list(bytes.fromhex(value)))
@@ -18,9 +21,18 @@ _ENTRIES = [
 ]
 
 
+def cielab(rgb: np.ndarray) -> np.ndarray:
+    """Of (n, 3) sRGB colours. OpenCV would first fill tables, for a tenth of a short run's time."""
+    shares = rgb / 255
+    linear = np.where(shares > 0.04045, ((shares + 0.055) / 1.055) ** 2.4, shares / 12.92)
+    xyz = linear @ _TO_XYZ
+    bent = np.where(xyz > 0.008856, np.cbrt(xyz), 7.787 * xyz + 16 / 116)
+    return np.asarray(bent @ _TO_LAB - (16, 0, 0))
+
+
 def perceptual(rgb: np.ndarray) -> np.ndarray:
     """CIELAB with chroma compressed: a faint tint changes a name, and more of it does not."""
-    lab = cv2.cvtColor(rgb[None].astype(np.float32) / 255, cv2.COLOR_RGB2Lab)[0]
+    lab = cielab(rgb)
     chroma = np.hypot(lab[:, 1:2], lab[:, 2:]) + 1e-6
     return np.hstack([0.7 * lab[:, :1], lab[:, 1:] * np.log1p(0.045 * chroma) / (0.03 * chroma)])
 

@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from skimage.color import rgb2lab
 from skimage.filters.rank import entropy
 from skimage.morphology import disk
 from sklearn.cluster import KMeans
 
 from hangtag.pipeline.appearance.colors import colors, kmeans
 from hangtag.pipeline.appearance.complexity import RADIUS, complexity, local_entropy
-from hangtag.pipeline.appearance.palette import nearest
+from hangtag.pipeline.appearance.palette import cielab, nearest
 from tests.support.helpers import IMAGES
 
 EVERYWHERE = np.ones((88, 88), bool)
@@ -94,3 +95,9 @@ def test_a_hint_settles_a_doubtful_colour_and_no_other():
     shadowed, red = np.array([[205, 205, 207]]), np.array([[208, 28, 40]])
     assert [nearest(shadowed, hints)[0][1] for hints in ({}, {"white": 1})] == ["grey", "white"]
     assert nearest(red, {"blue": 1}) == nearest(red)
+
+
+@given(st.tuples(*[st.integers(0, 255)] * 3))
+def test_cielab_is_that_of_scikit_image(rgb):
+    rgb = np.array([rgb], np.uint8)
+    assert cielab(rgb) == pytest.approx(rgb2lab(rgb), abs=0.05)

@@ -1,5 +1,6 @@
 """HTTP validators (ETag, Last-Modified), and the answer to a request that may carry one."""
 
+import io
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -44,3 +45,7 @@ class Validator(Struct, frozen=True, array_like=True):
 class Body(SpooledTemporaryFile[bytes]):
     validator: Validator | None = None
     not_modified = False  # the server confirmed the request's validator, and sent no content
+
+    def fileno(self) -> int:
+        """Pillow asks for it, which would move every body from memory to disk."""
+        raise io.UnsupportedOperation

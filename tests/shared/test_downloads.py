@@ -1,5 +1,6 @@
 import asyncio
 import os
+import tempfile
 from contextlib import closing
 from functools import partialmethod
 from types import SimpleNamespace
@@ -42,6 +43,11 @@ def fetch(*urls, allow_hosts="127.0.0.1", **settings):
 )
 def test_each_answer_has_its_outcome(shop, path, code):
     assert fetch(f"{shop.url}/{path}", max_image_bytes=2_000_000) == [code]
+
+
+def test_a_photo_of_ordinary_size_never_goes_to_disk(shop, monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", None)
+    assert fetch(f"{shop.url}/t-shirt.jpg") == ["ok"]
 
 
 @pytest.mark.parametrize("path", ["drip", "drip-headers"])

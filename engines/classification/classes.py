@@ -1,5 +1,6 @@
 """A taxonomy as arrays, for sums over a classifier's probabilities."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -48,6 +49,12 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
     probabilities: np.ndarray = powers / powers.sum(axis=-1, keepdims=True)
     return probabilities
+
+
+def outfit_shares(garments: Sequence[Region]) -> np.ndarray:
+    """A column: how much of a figure's cloth each garment is."""
+    areas = np.array([[garment.area] for garment in garments], np.float32)
+    return np.asarray(areas / areas.sum())
 
 
 def prominence(garment: Region) -> float:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hangtag.engines.backends.cpu import Network
-from hangtag.engines.classification.classes import Prediction, prominence
+from hangtag.engines.classification.classes import Prediction, outfit_shares, prominence
 from hangtag.engines.classification.head import Head
 from hangtag.engines.classification.preprocessing import by_figure, tower_inputs
 from hangtag.engines.segmentation.regions import Region
@@ -27,8 +27,7 @@ class Classifier:
             vectors = vectors[: len(garments) + 1]
             vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
             # The more of the outfit a garment is, the more the whole view says about it.
-            areas = np.array([[garment.area] for garment in garments], np.float32)
-            vectors[1:] += (vectors[0] - vectors[1:]) * areas / areas.sum() / 2
+            vectors[1:] += (vectors[0] - vectors[1:]) * outfit_shares(garments) / 2
             embeddings.append(vectors)
         return embeddings
 

@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from hangtag.engines.classification.classes import Classes, softmax
+from hangtag.engines.classification.classes import Classes, outfit_shares, softmax
 from hangtag.engines.segmentation.regions import Region
 
 LOGIT_SCALE = 117.3  # SigLIP's own
 # These were set on training photos, and the shipped head.npz was fitted under them.
 SEGMENTER_SAY = 0.7  # the weight of how a garment is worn, beside how it looks
+SAY_IN_OUTFITS = (
+    1.5  # added as a garment's share of its outfit falls, for the tower sees less of it
+)
 # A superclass sums its subclasses, which favours dresses with their 19. Logits give this much back.
 CROWDING = 0.3
 NEARNESS = 21  # how quickly an anchor's pull fades with distance
@@ -70,7 +73,7 @@ class Head:
         logits += features(embeddings, self.anchors) @ self.correction
         fit = np.log(np.array([one.parts for one in garments]) @ self.classes.fits_part + 0.02)
         fit[:, -1] = fit.max(axis=1)  # the segmenter may take a bag for a garment
-        logits[1:] += SEGMENTER_SAY * fit
+        logits[1:] += (SEGMENTER_SAY + SAY_IN_OUTFITS * (1 - outfit_shares(garments))) * fit
         return logits
 
     def probabilities(

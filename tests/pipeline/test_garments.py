@@ -65,6 +65,18 @@ def test_of_two_garments_alike_in_size_the_one_at_mid_height_is_for_sale(engines
     assert scores[1] > 2 * scores[0]
 
 
+def test_how_a_garment_is_worn_counts_for_more_in_an_outfit(engines):
+    head = engines.classifier.head
+    skirt = Region(np.full((9, 9), 255, np.uint8), WHOLE_PICTURE, np.eye(5)[3])
+
+    def lead(*garments):
+        tees = head.prompts[:1].repeat(1 + len(garments), axis=0)
+        logits = head.logits(tees, head.likeness(tees), garments)[1]
+        return logits[head.classes.names.index("mini-skirt")] - logits[0]
+
+    assert lead(skirt, skirt) > lead(skirt) + 2
+
+
 @pytest.mark.parametrize("name", ["breton", "flannel-shirt", "pleated-skirt", "sundress"])
 def test_a_close_up_of_fabric_is_not_named_with_confidence(name, tmp_path):
     photo = Image.open(IMAGES / f"{name}.jpg")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import TYPE_CHECKING, Any, overload
 
-from hangtag.frames import Records
+from hangtag.frames import Records, StoredResults
 from hangtag.producer.feeds.inputs import Input, check_exists, is_one_input, read_inputs
 from hangtag.producer.feeds.reader import Reading, needs_for
 from hangtag.shared.records import Record
@@ -92,7 +92,7 @@ def results(
     """
     from hangtag.queries import open_catalogue, select
 
-    return select(open_catalogue(location), job=job, all_jobs=all_jobs, **filters).records()
+    return StoredResults(select(open_catalogue(location), job=job, all_jobs=all_jobs, **filters))
 
 
 def changes(location: Location, **filters: Any) -> Iterator[Change]:

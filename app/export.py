@@ -51,6 +51,16 @@ def with_flat_flags(table: pa.Table) -> pa.Table:
     return table.set_column(at, "flags", compute.if_else(compute.equal(joined, ""), None, joined))
 
 
+def with_safe_text(table: pa.Table) -> pa.Table:
+    """`as_text` for each distinct value, as most cells repeat."""
+    for at, field in enumerate(table.schema):
+        if pa.types.is_string(field.type) or pa.types.is_large_string(field.type):
+            coded = table[at].combine_chunks().dictionary_encode()
+            safe = pa.array(list(map(as_text, coded.dictionary.to_pylist())), field.type)
+            table = table.set_column(at, field, safe.take(coded.indices))
+    return table
+
+
 def write_tables(
     tables: Iterable[pa.Table], kind: str, file: BinaryIO, for_spreadsheet: bool
 ) -> None:
@@ -74,7 +84,8 @@ def write_tables(
         # Excel only reads UTF-8 that begins with a byte-order mark; pipes do better without.
         text = io.TextIOWrapper(file, "utf-8-sig" if for_spreadsheet else "utf-8", newline="")
         try:
-            csv.writer(text).writerows(chain([names], (map(as_text, row) for row in rows)))
+            safe = chain.from_iterable(plain_rows(with_safe_text(table)) for table in tables)
+            csv.writer(text).writerows(chain([names], safe))
         finally:
             text.detach()
 

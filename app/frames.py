@@ -17,12 +17,32 @@ from hangtag.shared.records import Record
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from hangtag.market.selection import Selected
+
+
+class StoredResults(Iterator[Record]):
+    """Until one is read, their frame comes from the catalogue's columns, with no record made."""
+
+    def __init__(self, selected: Selected) -> None:
+        self.unread: Selected | None = selected
+        self.records = selected.records()
+
+    def __next__(self) -> Record:
+        self.unread = None
+        return next(self.records)
+
 
 def tables_of(rows: Iterator[Any]) -> Iterator[pa.Table]:
     from hangtag import export
     from hangtag.market.rows import ROWS_AT_ONCE, row_of, table_of
     from hangtag.pricing.quotes import Quote
 
+    if isinstance(rows, StoredResults) and (selected := rows.unread):
+        rows.unread, rows.records = None, iter(())
+        schema = (empty := table_of([]).select(export.COLUMNS)).schema
+        yield from (table.cast(schema) for table in export.record_tables(selected, "parquet"))
+        yield empty
+        return
     if (first := next(rows, None)) is None:
         yield table_of([]).select(export.COLUMNS)
         return

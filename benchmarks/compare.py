@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 import hangtag
-from benchmarks.measure import at_each_size, cost_of
+from benchmarks.measure import at_each_size, cost_of, in_python
 from benchmarks.offers import write_offers
 from hangtag.pipeline.text_only import garment_named
 from hangtag.shared.embeddings import SIZE
@@ -53,16 +53,17 @@ def measure(count: int) -> None:
         offers = write_offers(Path(name, "offers.csv"), count)
         for part in batched(stored(offers, count), PART_RECORDS, strict=False):
             store.write(part)
-        compare = ["compare", location, "--shop", "Mine"]
+        compare = [HANGTAG, "compare", location, "--shop", "Mine"]
         print(f"{MINE:,} products against {count:,}")
-        for case, arguments in {
-            "making the catalogue": ["changes", location],
+        for case, command in {
+            "making the catalogue": [HANGTAG, "changes", location],
             "compare": compare,
             "compare, as Excel": [*compare, "--out", f"{name}/rivals.xlsx"],
             "compare --by shop": [*compare, "--by", "shop"],
-            "similar": ["similar", IMAGES / "jeans.jpg", location],
+            "hangtag.compare": in_python("compare(*given)", location, "Mine"),
+            "similar": [HANGTAG, "similar", IMAGES / "jeans.jpg", location],
         }.items():
-            cost = cost_of(HANGTAG, *arguments)
+            cost = cost_of(*command)
             print(f"  {case:24}{cost.seconds:7.1f} s {cost.peak_megabytes:6.0f} MB", flush=True)
 
 

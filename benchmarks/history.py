@@ -14,7 +14,7 @@ import click
 from msgspec.structs import replace
 
 import hangtag
-from benchmarks.measure import Cost, cost_of
+from benchmarks.measure import Cost, cost_of, in_python
 from benchmarks.offers import write_offers
 from hangtag.shared.records import Record, timestamp
 from hangtag.shared.storage.part_writer import PART_RECORDS
@@ -97,6 +97,8 @@ def measure(count: int, root: str, folder: Path, released: str | None) -> None:
         "report": ["report", location, "--out", folder / "report.html"],
         "results --current": ["results", location, "--current"],
         "results --history": ["results", location, "--history", rows[0]["id"]],
+        "results --current, as CSV": ["results", location, "--current", "--out", folder / "a.csv"],
+        "results, as CSV": ["results", location, "--out", folder / "all.csv"],
         "price fit": ["price", "fit", location, "--out", folder / "book.json"],
         "results, as Parquet": export,
     }.items():
@@ -104,6 +106,12 @@ def measure(count: int, root: str, folder: Path, released: str | None) -> None:
     if released:
         before = cost_of(released, *export)
         show("the same, by --released", before, f"{before.seconds / cost.seconds:.1f} times")
+    for name, call in {
+        "hangtag.changes": "changes(*given)",
+        "hangtag.results, current": "results(*given, current=True)",
+        "hangtag.to_pandas, of all": "to_pandas(hangtag.results(*given))",
+    }.items():
+        show(name, cost_of(*in_python(call, location)))
 
 
 @click.command()

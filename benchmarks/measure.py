@@ -109,6 +109,12 @@ def cost_of(*command: object, env: dict[str, str] | None = None) -> Cost:
     return Cost(time.perf_counter() - started, cpu_seconds, peak * unit / 1e6)
 
 
+def in_python(call: str, *arguments: object) -> list[object]:
+    """The command for `hangtag.CALL`, to its last row. The call finds `arguments` in `given`."""
+    code = f"import sys, hangtag; given = sys.argv[1:]; sum(1 for _ in hangtag.{call})"
+    return [sys.executable, "-c", code, *arguments]
+
+
 def at_each_size(measure: Callable[[int], None]) -> None:
     @click.command()
     @click.option("--count", "counts", multiple=True, default=SIZES, show_default=True)

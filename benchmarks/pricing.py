@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.measure import at_each_size, cost_of
+from benchmarks.measure import at_each_size, cost_of, in_python
 from benchmarks.offers import write_offers
 from tests.support.helpers import HANGTAG
 
@@ -22,16 +22,18 @@ def measure(count: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         offers, book = write_offers(Path(folder, "offers.csv"), count), Path(folder, "book")
         feed = write_offers(Path(folder, "feed.csv"), count, seed=1)
-        for name, arguments in {
-            "price fit": ["price", "fit", offers, "--out", book],
-            "price quote": ["price", "quote", feed, "--book", book],
-            "quote, starter": ["price", "quote", feed, "--book", "starter"],
-            "quote, default": ["price", "quote", feed],
-            "classify": ["classify", feed],
+        for name, command in {
+            "price fit": [HANGTAG, "price", "fit", offers, "--out", book],
+            "price quote": [HANGTAG, "price", "quote", feed, "--book", book],
+            "hangtag.quote": in_python("quote(given[0], book=given[1])", feed, book),
+            "quote, starter": [HANGTAG, "price", "quote", feed, "--book", "starter"],
+            "quote, default": [HANGTAG, "price", "quote", feed],
+            "classify": [HANGTAG, "classify", feed],
+            "hangtag.classify": in_python("classify(*given)", feed),
         }.items():
-            cost = cost_of(HANGTAG, *arguments)
+            cost = cost_of(*command)
             print(
-                f"{count:9,} {name:15}{cost.seconds:6.1f} s "
+                f"{count:9,} {name:17}{cost.seconds:6.1f} s "
                 f"{count / cost.seconds:9,.0f} products/s {cost.peak_megabytes:6.0f} MB",
                 flush=True,
             )

@@ -108,6 +108,7 @@ def test_an_export_can_be_confirmed_whole(location, tmp_path):
 @pytest.mark.parametrize("kind", ["xlsx", "parquet", "jsonl"])
 def test_exports_of_every_format_are_read(location, tmp_path, kind):
     table = hangtag.to_arrow(hangtag.results(location))
+    assert table == hangtag.to_arrow(list(hangtag.results(location)))
     column = table.column_names.index("subclass")
     with open(path := tmp_path / f"edited.{kind}", "wb") as file:
         edited = table.set_column(column, "subclass", [["polo", "polo", "coat"]])

@@ -155,7 +155,11 @@ def test_results_become_frames(tmp_path):
     (row,), (same,) = records.to_pandas().to_dict("records"), records.to_polars().to_dicts()
     assert (row["subclass"], row["price"]) == ("jeans", records[0].price.amount)
     assert (same["listed_price"], str(same["date"])) == (40, "2026-01-08")
-    assert len(hangtag.to_pandas(hangtag.results(tmp_path))) == 3
+    stored = hangtag.results(tmp_path)
+    assert hangtag.to_arrow(stored) == hangtag.to_arrow(list(hangtag.results(tmp_path)))
+    assert not list(stored) and not len(hangtag.to_pandas(hangtag.results(tmp_path, brand="none")))
+    next(stored := hangtag.results(tmp_path))
+    assert len(hangtag.to_pandas(stored)) == 2
     changes = hangtag.to_polars(hangtag.changes(tmp_path))
     assert changes.select("change", "new_price").rows() == [("price_down", 40)]
     assert hangtag.to_arrow(hangtag.compare(tmp_path, "a"))["rival_1_shop"].to_pylist() == ["b"]

@@ -29,7 +29,7 @@ fleet: .venv/with-base programs
 	@$(BIN)/python -m examples.fleet
 
 test: .venv/with-test programs
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/with-test,lint,train,ci
 	$(BIN)/ruff check .

@@ -17,7 +17,10 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
 # Below the ports that the system hands out, which a stopped server could lose meanwhile.
-PORTS = iter(random.sample(range(15_000, 30_000), 15_000))
+# Each of pytest's processes has a share of its own.
+WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+OURS = range(15_000 + WORKER, 30_000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+PORTS = iter(random.sample(OURS, len(OURS)))
 
 
 def wait_for(condition, seconds=120, pause=0.05):

@@ -3,6 +3,7 @@
 import mmap
 import tempfile
 import zlib
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -87,6 +88,11 @@ class IndexFile(NamedTuple):
     def links_of(self, urls: Collection[int]) -> Iterator[Link]:
         for start, end in ranges_in(self.links[0], urls):
             yield from map(Link._make, self.links[:, start:end].T.tolist())
+
+    def has(self, thumbnail: int) -> bool:
+        """Without NumPy, whose calls for one number cost more than the search."""
+        ids = self.places[0].data.cast("B").cast("q") if self.places.size else ()
+        return (at := bisect_left(ids, thumbnail)) < len(ids) and ids[at] == thumbnail
 
     def places_of(self, thumbnails: Collection[int]) -> Iterator[Place]:
         for start, _ in ranges_in(self.places[0], thumbnails):

@@ -99,7 +99,7 @@ class ThumbnailStore:
 
     def has(self, thumbnail: int) -> bool:
         """As of the last refresh."""
-        return bool(self._places([thumbnail]))
+        return any(file.has(thumbnail) for file in self.files.values())
 
     def add(self, seen: Sequence[tuple[Sighting | None, Preview | int]]) -> None:
         """Stores what is not there yet. A number stands for a thumbnail that is.

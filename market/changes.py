@@ -59,9 +59,23 @@ from (
     from offers join markets using (market_key) where {{}}
     group by market_key, product_key, day, photo_key
 ) group by market_key, product_key, day"""
-# Only a product with no price in the last whole crawl before the dates has its past looked up.
+# Most products are in every crawl at one price, which is far quicker to rule out than to follow.
+# Days are bits, so past that many every product is followed.
+DAY_BIT = "if(day - base < 62, 1::bigint << least(day - base, 62), null)"
+MOVING = f"""
+create temp table moving as select product_key from (
+    select market_key, product_key, bit_or({DAY_BIT}) as days,
+        min(listed_price) = max(listed_price) and count(listed_price) = count(*) as one_price
+    from offers join markets using (market_key) where day between greatest(base, $1) and $2
+    group by market_key, product_key
+) join (
+    select market_key, if(count({DAY_BIT}) = count(*), bit_or({DAY_BIT}), 0) as crawled
+    from crawls join markets using (market_key) where day between base and $2 group by market_key
+) using (market_key) where (one_price and days = crawled) is not true"""
 RECENT = f"""
-create temp table sightings as {SIGHTINGS.format("day between greatest(base, $1) and $2")}"""
+create temp table sightings as
+{SIGHTINGS.format("day between greatest(base, $1) and $2 and product_key in (from moving)")}"""
+# Only a product with no price in the last whole crawl before the dates has its past looked up.
 UNSETTLED = """
 create temp table unsettled as select product_key from sightings join markets using (market_key)
 group by product_key having not bool_or(day = base and price is not null)"""
@@ -156,6 +170,7 @@ class Changes:
         start, end = min(markets["base"].to_pylist()), max(one.day for one in self.crawls)
         with self.catalogue.query(lambda first, _: first <= end) as database:
             database.register("markets", markets).register("crawls", crawls)
+            database.execute(MOVING, [start, end])
             database.execute(RECENT, [start, end]).execute(UNSETTLED).execute(EARLIER)
             return fetch(database, CHANGES)
 

@@ -52,6 +52,14 @@ def test_any_dates_give_their_part_of_the_whole_history(crawls, start, length):
         assert said(location, since=since, until=until) == expected
 
 
+@pytest.mark.parametrize("later", [61, 62, 63, 64, 300])
+def test_a_product_at_one_price_is_missed_however_long_the_dates(tmp_path, later):
+    for number, ids in {0: "ab", later: "a", later + 1: "ab"}.items():
+        crawl(tmp_path, number, dict.fromkeys(ids, 10))
+    found = [(one[0], one[2]) for one in said(tmp_path, since=day(0))]
+    assert found == [(day(later), "gone"), (day(later + 1), "back")]
+
+
 def test_a_shop_or_country_that_was_not_crawled_has_nothing_gone(tmp_path):
     crawl(tmp_path, 0, {"a": 10}, country="DE")
     crawl(tmp_path, 0, {"a": 11}, country="FR")

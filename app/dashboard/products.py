@@ -112,9 +112,9 @@ def with_previews(rows: pa.Table, thumbnails: Thumbnails) -> list[Row]:
 
 
 class Products:
-    def __init__(self, tables: Iterable[pa.Table]) -> None:
-        """`tables` have COUNTED. They are queried in place until `index` is called."""
-        self.rows = rows = pa.concat_tables(tables)
+    def __init__(self, tables: Iterable[pa.Table], current: np.ndarray | None = None) -> None:
+        """`tables` have COUNTED. With the `current` positions, and SHOWN, they can be searched."""
+        rows = pa.concat_tables(tables)
         self.days = compute.min_max(rows["day"]).as_py()
         self.rates = exchange_rates(rows, self.days["max"])
         self.currency = next(iter(self.rates), "")
@@ -126,18 +126,13 @@ class Products:
             "rates": table_of(rates, RATES),
         }
         self.database = duckdb.connect(config={"autoinstall_known_extensions": False})
-        self.is_indexed = False
-
-    def index(self, current: np.ndarray) -> None:
-        """Makes them searchable, for which they need SHOWN. `current` are positions."""
+        self.is_searchable = current is not None
+        more = f", {WORDS} as words, position in (from current) as is_current" * self.is_searchable
         self._change(
-            f"""create table products as
-            select *, {WORDS} as words, position in (from current) as is_current
-            from ({PRODUCTS}) order by position""",
-            rows=self.rows,
-            current=pa.table({"position": pa.array(current, pa.int64())}),
+            f"create table products as select *{more} from ({PRODUCTS}) order by position",
+            rows=rows,
+            current=pa.table({"position": pa.array([] if current is None else current, "int64")}),
         )
-        self.is_indexed, self.rows = True, self.rows.schema.empty_table()
 
     def replace(self, rows: pa.Table) -> None:
         """With corrected versions of some rows."""
@@ -152,9 +147,6 @@ class Products:
 
     def query(self, query: str, *values: object, **tables: pa.Table) -> pa.Table:
         """From any thread."""
-        if not self.is_indexed:
-            tables |= {"rows": self.rows, **self.names}
-            query = f"with products as not materialized ({PRODUCTS}) {query}"
         with self._cursor(tables) as cursor:
             return fetch(cursor, query, *values)
 
@@ -180,5 +172,5 @@ class Products:
         for word in search.q.split()[:MOST_WORDS]:
             tests.append(("contains(words, lower(strip_accents(?)))", word))
         fixed = [MARKDOWNS.get(search.markdown, "true")]
-        fixed += ["is_current"] * (self.is_indexed and not search.gone)
+        fixed += ["is_current"] * (self.is_searchable and not search.gone)
         return " and ".join(fixed + [test for test, _ in tests]), [value for _, value in tests]

@@ -40,8 +40,8 @@ class Snapshot:
     def __init__(self, catalogue: Catalogue) -> None:
         self.catalogue, self.version = catalogue, catalogue.version
         self.selected = queries.select(catalogue, "product")
-        self.products = Products(self.selected.tables([*COUNTED, *SHOWN]))
-        self.products.index(chosen_positions(catalogue, Selection(per="product", current=True)))
+        current = chosen_positions(catalogue, Selection(per="product", current=True))
+        self.products = Products(self.selected.tables([*COUNTED, *SHOWN]), current)
         self.thumbnails = Thumbnails(catalogue)
         self._answers = lru_cache(CACHED_ANSWERS)(lambda query, *arguments: query(*arguments))
         self.comparison = lru_cache(1)(lambda shop: queries.comparison(catalogue, shop))

@@ -11,6 +11,7 @@ from hangtag.engines.segmentation.regions import Box, Region
 CLOTH = slice(min(GARMENT_PARTS), max(GARMENT_PARTS) + 1)
 # Belts and straps count as background, but never surely, and must not cut a figure in two.
 SURE_BACKGROUND = 0.85
+NARROWEST_BELT = 0.08  # of the map; narrower doubt is a bridge between two figures of a mosaic
 # The rest trade a split garment against a merged one, and were set on the training photos' errors.
 SMALLEST_FIGURE = 0.15  # of the largest one's cloth
 SEAM_ABOVE = 0.4  # pieces whose shared edge is less of a seam than this are one garment
@@ -39,7 +40,10 @@ class Maps:
 
     def figures(self) -> list[np.ndarray]:
         """The mask of each person or lone garment, largest first."""
-        solid = (self.parts[PartLabel.BACKGROUND] < SURE_BACKGROUND).view(np.uint8)
+        background = self.parts[PartLabel.BACKGROUND]
+        belt = np.ones((1, int(NARROWEST_BELT * len(background)) | 1), np.uint8)
+        doubtful = (background < SURE_BACKGROUND).view(np.uint8)
+        solid = cv2.morphologyEx(doubtful, cv2.MORPH_OPEN, belt) | (background < 0.5)
         _, labels = cv2.connectedComponents(solid, connectivity=4)
         sizes = np.bincount(labels[self.cloth > 0.5], minlength=1)
         large = np.count_nonzero(sizes > SMALLEST_FIGURE * sizes.max())

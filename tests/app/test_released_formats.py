@@ -61,7 +61,7 @@ def test_a_text_model(release, expected):
 
 
 def test_a_model_folder(release, expected, engines):
-    # The fixture leaves out its 15 MB that equal the shipped files. The versions below are their
+    # The fixture leaves out its files that equal the shipped ones. The versions below are their
     # digests: when new models ship, copy the old files into the fixture.
     for path in SHIPPED.glob("*.*"):
         if not (release / "models" / path.name).exists():

@@ -125,7 +125,7 @@ class SyntheticImages:
 
     def letterbox(self, side: int, rng: Generator) -> Sample:
         """A photo padded to another shape. Without these, a blank band is taken for cloth."""
-        shares = rng.permutation([rng.uniform(0.55, 0.95), rng.choice([1, 1, 0.85])])
+        shares = rng.permutation([rng.uniform(0.55, 0.95), float(rng.choice([1, 1, 0.85]))])
         width, height = (side * shares).astype(int).tolist()
         padding = 255 if rng.random() < 0.75 else rng.choice([0, 128, 240])
         scene = empty(np.full((side, side, 3), padding, np.float32))

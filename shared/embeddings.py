@@ -5,7 +5,7 @@ from msgspec import Struct
 # int8 numbers: first how it looks, then its colours. Each part is compared by its cosine.
 VISUAL_SIZE, COLOR_SIZE = 128, 64
 SIZE = VISUAL_SIZE + COLOR_SIZE
-PROJECTION = 1  # raise it when pipeline/embedding.py or its matrix gives other numbers
+PROJECTION = 2  # raise it when pipeline/embedding.py or its matrix gives other numbers
 FORMAT = 1
 
 

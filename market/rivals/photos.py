@@ -13,7 +13,7 @@ from hangtag.market.catalogue import Catalogue
 from hangtag.market.vectors import unit, vectors_in
 from hangtag.shared.embeddings import SIZE, VISUAL_SIZE
 
-COLOR_SHARE = 0.2  # of a likeness; the best for telling colourways apart, on training photos
+COLOR_SHARE = 0.3  # of a likeness; the best in cross-validation over the training products
 OFFSET_HALVED_AT = 20  # products; with few, a shop's mean embedding is mostly their own
 ROWS_AT_ONCE = 32_768  # 25 MB as floats
 QUERIES_AT_ONCE, GROUP = 256, 32  # a block of scores is 34 MB, and is searched by groups' maxima

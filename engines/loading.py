@@ -85,14 +85,14 @@ class Unusable(HangtagError):
 
 
 def on_cpu(graph: Graph, models: Models, settings: Settings) -> Network:
-    compiled = settings.cache_folder / "compiled"
+    compiled = (cache := settings.model_cache()) / "compiled"
     if graph.name != "classifier":
         path, kept_as = models.path(f"{graph.name}.onnx"), compiled / graph.version
         try:
             return CpuNetwork(path, settings.threads, not graph.halves, kept_as)
         except DamagedModel:
             raise HangtagError(f"{path} is damaged") from None
-    tower = partial(siglip.int8_tower, models, settings.model_cache())
+    tower = partial(siglip.int8_tower, models, cache)
     try:
         return int8_network(tower(), settings.threads, compiled)
     except DamagedModel:

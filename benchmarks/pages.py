@@ -63,7 +63,7 @@ def measure(location: Path) -> None:
         try:
             url = re.search(r"http://\S+", server.stderr.readline())[0]
             client = httpx.Client(base_url=url, timeout=None, trust_env=False)
-            found = client.get("/v1/products?shop=Shop+0&sort=dearest&limit=9").json()
+            found = client.get("/v1/products?sort=dearest&limit=9").json()
             print(f"ready after {time.perf_counter() - started:.1f} s")
             client.get("/v1/trend").raise_for_status()
             print(f"one shop compared with nine after {time.perf_counter() - started:.1f} s")

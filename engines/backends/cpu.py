@@ -145,7 +145,7 @@ class CpuNetwork:
         if kept_as:
             made_for = config, version("openvino"), core.get_property("CPU", "FULL_DEVICE_NAME")
             path = Path(f"{kept_as}-openvino-{digest(*made_for)[:12]}")
-            with suppress(OSError):
+            with suppress(OSError, RuntimeError):  # no room, or made for a CPU of the same name
                 content = cached_bytes(path, lambda: compiled().export_model().getvalue())
                 self.compiled = core.import_model(content, "CPU", config)
         self.compiled = self.compiled or compiled()

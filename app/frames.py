@@ -37,14 +37,12 @@ def tables_of(rows: Iterator[Any]) -> Iterator[pa.Table]:
     from hangtag.market.rows import ROWS_AT_ONCE, row_of, table_of
     from hangtag.pricing.quotes import Quote
 
+    empty = table_of([]).select(export.COLUMNS)
     if isinstance(rows, StoredResults) and (selected := rows.unread):
         rows.unread, rows.records = None, iter(())
-        schema = (empty := table_of([]).select(export.COLUMNS)).schema
-        yield from (table.cast(schema) for table in export.record_tables(selected, "parquet"))
-        yield empty
-        return
+        yield from (one.cast(empty.schema) for one in export.record_tables(selected, "parquet"))
     if (first := next(rows, None)) is None:
-        yield table_of([]).select(export.COLUMNS)
+        yield empty
         return
     rows = chain([first], rows)
     if isinstance(first, Record):

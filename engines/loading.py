@@ -84,20 +84,20 @@ class Unusable(HangtagError):
         self.reason = reason
 
 
-def on_cpu(graph: Graph, models: Models, settings: Settings) -> Network:
-    compiled = (cache := settings.model_cache()) / "compiled"
+def on_cpu(graph: Graph, models: Models, threads: int) -> Network:
+    compiled = graph.cache / "compiled"
     if graph.name != "classifier":
         path, kept_as = models.path(f"{graph.name}.onnx"), compiled / graph.version
         try:
-            return CpuNetwork(path, settings.threads, not graph.halves, kept_as)
+            return CpuNetwork(path, threads, not graph.halves, kept_as)
         except DamagedModel:
             raise HangtagError(f"{path} is damaged") from None
-    tower = partial(siglip.int8_tower, models, cache)
+    tower = partial(siglip.int8_tower, models, graph.cache)
     try:
-        return int8_network(tower(), settings.threads, compiled)
+        return int8_network(tower(), threads, compiled)
     except DamagedModel:
         tower().unlink()
-        return int8_network(tower(), settings.threads, compiled)
+        return int8_network(tower(), threads, compiled)
 
 
 def device_for(backend: str, settings: Settings) -> Device:
@@ -121,7 +121,8 @@ def load_backend(backend: str, models: Models, settings: Settings) -> Engines:
     needed = graphs(models, settings.model_cache())
     if backend == "cpu":
         try:
-            return assemble(models, {one.name: on_cpu(one, models, settings) for one in needed})
+            on_cores = {one.name: on_cpu(one, models, settings.threads) for one in needed}
+            return assemble(models, on_cores)
         except OSError as error:
             raise HangtagError(
                 f"cannot keep models in {settings.cache} ({error.strerror}); set HANGTAG_CACHE"

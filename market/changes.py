@@ -60,7 +60,7 @@ from (
     group by market_key, product_key, day, photo_key
 ) group by market_key, product_key, day"""
 # Most products are in every crawl at one price, which is far quicker to rule out than to follow.
-# Days are bits, so past that many every product is followed.
+# Days are bits, so over more than 62 of them every product is followed.
 DAY_BIT = "if(day - base < 62, 1::bigint << least(day - base, 62), null)"
 MOVING = f"""
 create temp table moving as select product_key from (

@@ -10,9 +10,7 @@ from hangtag.engines.segmentation.regions import Region
 LOGIT_SCALE = 117.3  # SigLIP's own
 # These were set on training photos, and the shipped head.npz was fitted under them.
 SEGMENTER_SAY = 0.7  # the weight of how a garment is worn, beside how it looks
-SAY_IN_OUTFITS = (
-    1.5  # added as a garment's share of its outfit falls, for the tower sees less of it
-)
+SAY_IN_OUTFITS = 1.5  # added as its share of an outfit falls, for the tower sees less of it
 # A superclass sums its subclasses, which favours dresses with their 19. Logits give this much back.
 CROWDING = 0.3
 NEARNESS = 21  # how quickly an anchor's pull fades with distance

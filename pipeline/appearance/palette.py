@@ -22,7 +22,7 @@ _ENTRIES = [
 
 
 def cielab(rgb: np.ndarray) -> np.ndarray:
-    """Of (n, 3) sRGB colours. OpenCV would first fill tables, for a tenth of a short run's time."""
+    """Of (n, 3) sRGB colours. OpenCV would first fill tables, which is 6% of a short run."""
     shares = rgb / 255
     linear = np.where(shares > 0.04045, ((shares + 0.055) / 1.055) ** 2.4, shares / 12.92)
     xyz = linear @ _TO_XYZ

@@ -1,5 +1,6 @@
 """The CPU back end: OpenVINO and ONNX Runtime, with one core to each calling thread."""
 
+import ctypes
 import os
 import platform
 import shutil
@@ -11,6 +12,7 @@ from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -38,6 +40,28 @@ def runtime() -> Any:
 
 
 _first_calls = threading.Lock()
+_networks: WeakSet[CpuNetwork] = WeakSet()
+
+
+def _before_fork() -> None:
+    """OpenVINO reuses the thread pools of freed networks, and a fork would wait on them for ever.
+
+    It forgets them all whenever a CPU plugin is unloaded.
+    """
+    if runtime.cache_info().currsize:
+        type(runtime())().get_property("CPU", "FULL_DEVICE_NAME")
+
+
+def _after_fork() -> None:
+    """What the parent loaded is never freed here, even at exit, as that needs its threads."""
+    global _first_calls
+    _first_calls = threading.Lock()
+    if runtime.cache_info().currsize:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object([runtime(), *_networks]))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
 
 
 def first_call_alone[Result](run: Callable[..., Result]) -> Callable[..., Result]:
@@ -149,6 +173,7 @@ class CpuNetwork:
                 content = cached_bytes(path, lambda: compiled().export_model().getvalue())
                 self.compiled = core.import_model(content, "CPU", config)
         self.compiled = self.compiled or compiled()
+        _networks.add(self)
         self.local = threading.local()
         self.outputs = first_call_alone(self._outputs)
 

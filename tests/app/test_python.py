@@ -95,6 +95,29 @@ def test_a_fork_loads_its_own_models(tagger):
     assert child.exitcode == 0
 
 
+FORKING = """
+import gc, os, signal, sys, hangtag
+from hangtag import warm_engines
+
+gc.disable()
+hangtag.run(sys.argv[1])
+{}
+if child := os.fork():
+    sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+signal.alarm(120)
+gc.collect()
+print(hangtag.run(sys.argv[2])[0].garments[0].subclass)
+"""
+
+
+@pytest.mark.parametrize(
+    "before", ["", "warm_engines.unload()", "warm_engines.unload(); gc.collect()"]
+)
+def test_a_fork_works_and_exits_whether_its_parents_models_are_loaded_or_freed(before):
+    command = [sys.executable, "-c", FORKING.format(before), JEANS, HOODIE]
+    assert subprocess.check_output(command, text=True) == "hoodie\n"
+
+
 def test_bytes_and_images_are_photos(tagger):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6

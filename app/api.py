@@ -207,11 +207,10 @@ def quote(
         any(map(is_live, inputs)),
     )
     reading = Reading(prices.QUOTE_NEEDS)
-    return map(
-        *prices.quoting(
-            flattened(inputs), live, reading, settings, method, rates or {}, date, explain
-        )
+    quoter, offers = prices.quoting(
+        flattened(inputs), live, reading, settings, method, rates or {}, date, explain
     )
+    return prices.quoted(quoter, offers, live or has_iterator(inputs))
 
 
 def classify(

@@ -132,7 +132,7 @@ def default_pricer(
     """Says in one line what it learned from. `sources` are those of the `listings` so far."""
     prior, aliases, last = Pricer(starter_book(), rates=rates), read_aliases(settings.brands), None
     if catalogue is not None:
-        from hangtag.market.stored import stored_listings
+        from hangtag.market.stored import add_stored
 
         inputs = digest(prior.version, aliases.aliases, rates)
         known = len(catalogue) + len(catalogue.corrections.active())
@@ -144,8 +144,7 @@ def default_pricer(
             return MarketPricer(found[0], prior)
         if len(catalogue):
             sources = [*sources, str(settings.results)]
-            for listing in stored_listings(catalogue):
-                listings.add_listing(listing)
+            add_stored(catalogue, listings)
     skipped = ""
     if listings.has_prices:
         from hangtag.pricing.fitting.market import fit_market  # SciPy is slow to import

@@ -1,7 +1,5 @@
 """Writes flat tables for analysts, as CSV, Parquet, Excel or JSON Lines."""
 
-import csv
-import io
 from collections.abc import Iterable, Iterator
 from itertools import batched, chain
 from operator import attrgetter
@@ -12,12 +10,12 @@ import pyarrow as pa
 from msgspec import Struct, inspect
 from pyarrow import compute, parquet
 
+from hangtag.csv_lines import csv_lines
 from hangtag.market.rows import OFFERS, ROWS_AT_ONCE, Row, plain_rows, price_cells, table_of
 from hangtag.market.selection import Selected
 from hangtag.market.tables import UNIQUE
 from hangtag.pricing.quotes import Quote, as_quote
 from hangtag.shared.records import Record
-from hangtag.shared.spreadsheets import as_text
 
 # Later releases add theirs at the end, for programs that count columns.
 COLUMNS = """id title brand country date shop status zone superclass subclass confidence color
@@ -39,6 +37,7 @@ ARROW_TYPES: dict[type, pa.DataType] = {
     inspect.BoolType: pa.bool_(),
     inspect.ListType: pa.list_(pa.string()),
 }
+CSV_ROWS_AT_ONCE = 25_000  # about 10 MB of text
 RIVAL_FIELDS = "shop title listed_price currency implied_price same score likeness weight url id"
 
 
@@ -49,16 +48,6 @@ def with_flat_flags(table: pa.Table) -> pa.Table:
         return table
     joined = compute.binary_join(table[at], " ")
     return table.set_column(at, "flags", compute.if_else(compute.equal(joined, ""), None, joined))
-
-
-def with_safe_text(table: pa.Table) -> pa.Table:
-    """`as_text` for each distinct value, as most cells repeat."""
-    for at, field in enumerate(table.schema):
-        if pa.types.is_string(field.type) or pa.types.is_large_string(field.type):
-            coded = table[at].combine_chunks().dictionary_encode()
-            safe = pa.array(list(map(as_text, coded.dictionary.to_pylist())), field.type)
-            table = table.set_column(at, field, safe.take(coded.indices))
-    return table
 
 
 def write_tables(
@@ -82,12 +71,9 @@ def write_tables(
         file.writelines(encode(dict(zip(names, row, strict=True))) + b"\n" for row in rows)
     else:
         # Excel only reads UTF-8 that begins with a byte-order mark; pipes do better without.
-        text = io.TextIOWrapper(file, "utf-8-sig" if for_spreadsheet else "utf-8", newline="")
-        try:
-            safe = chain.from_iterable(plain_rows(with_safe_text(table)) for table in tables)
-            csv.writer(text).writerows(chain([names], safe))
-        finally:
-            text.detach()
+        file.write(",".join(names).encode("utf-8-sig" if for_spreadsheet else "utf-8") + b"\r\n")
+        for table in tables:
+            file.writelines(map(csv_lines, filter(len, table.to_batches(CSV_ROWS_AT_ONCE))))
 
 
 def record_tables(selected: Selected, kind: str) -> Iterator[pa.Table]:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from hangtag.books import choose_pricer
 from hangtag.pipeline.text_only import TextRecordBuilder
+from hangtag.shared.batches import batches_of
 from hangtag.shared.records import Product, Record
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.part_writer import PartWriter
@@ -22,6 +23,10 @@ if TYPE_CHECKING:
     from hangtag.market.stored import StoredRecords
 
 
+def in_batches(build: TextRecordBuilder, products: Iterator[Product]) -> Iterator[Record]:
+    return chain.from_iterable(map(build.records, batches_of(products)))
+
+
 class LocalRun:
     """Iterating gives one record for each offer, in the order of the input."""
 
@@ -31,7 +36,7 @@ class LocalRun:
         settings: Settings,
         job: str,
         live: bool,
-        map_text: Callable[[TextRecordBuilder, Iterator[Product]], Iterator[Record]] = map,
+        map_text: Callable[[TextRecordBuilder, Iterator[Product]], Iterator[Record]] = in_batches,
         stages: PhotoStages | None = None,
     ) -> None:
         """`live` products are priced as they come, so the book cannot learn from them.
@@ -76,7 +81,8 @@ class LocalRun:
                 self.writer = PartWriter(self.catalogue.store.write)
                 stack.callback(self._finish_writing, self.writer)
             if self.settings.no_photos:
-                for record in self.map_text(TextRecordBuilder(self.job, pricer), products):
+                text = TextRecordBuilder(self.job, pricer)
+                for record in map(text, products) if self.live else self.map_text(text, products):
                     yield self._keep(record, None)
                     self._check()
             else:

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -14,11 +14,12 @@ from hangtag.books import choose_pricer, read_aliases
 from hangtag.pricing.book import PriceBook, starter_book
 from hangtag.pricing.evidence import inherited_widenings
 from hangtag.pricing.pricer import Method, Pricer
-from hangtag.pricing.quotes import Quote, quote_of
+from hangtag.pricing.quotes import Quote, quotes_of
 from hangtag.pricing.rates import read_rates
 from hangtag.producer.feeds.inputs import FEED_SUFFIXES, Input, read_inputs
 from hangtag.producer.feeds.reader import Feed, Reading
 from hangtag.producer.feeds.values import UnclearValue, read_date
+from hangtag.shared.batches import BATCH, batches_of
 from hangtag.shared.countries import currency_of
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.locations import scheme_of
@@ -33,6 +34,9 @@ log = logging.getLogger(__name__)
 
 FIT_NEEDS = ("price", "original_price", "sale_price")
 QUOTE_NEEDS = ("title", "brand", "category")
+
+
+type Quoter = Callable[[list[Product | Record]], list[Quote | Record]]
 
 
 class ExplainedRecord(Record, frozen=True, kw_only=True):
@@ -109,8 +113,8 @@ def quoting(
     rates: Mapping[str, str | float],
     date: str | None,
     explain: bool,
-) -> tuple[Callable[[Product | Record], Quote | Record], Iterator[Product | Record]]:
-    """What gives a quote, and what to give it. A stored record comes back whole."""
+) -> tuple[Quoter, Iterator[Product | Record]]:
+    """What gives a batch its quotes, and the offers. A stored record comes back whole."""
     if method not in get_args(Method):
         raise HangtagError(f"the method is slots or paper, not {method!r}")
     try:
@@ -122,19 +126,32 @@ def quoting(
     if date and not (isinstance(pricer, Pricer) and "trend|" in pricer.book.weights):
         log.warning("the book has no trend; `price fit` finds one in three months of offers")
 
-    def quote(offer: Product | Record) -> Quote | Record:
+    def dated(offer: Product | Record) -> Product:
         product = offer.product if isinstance(offer, Record) else offer
         if date:  # its listed price stays in the currency that it was in
             currency = product.currency or currency_of(product.country, product.date)
             product = replace(product, date=date, currency=currency)
-        if not isinstance(offer, Record):
-            return quote_of(pricer, product, explain)
+        return product
+
+    def repriced(stored: Record) -> Record:
         from hangtag.market.corrections.prices import requoted  # feeds need no catalogue
 
-        record = requoted(pricer, offer, product) if offer.garments else offer
+        record = requoted(pricer, stored, dated(stored)) if stored.garments else stored
         if explain and record.price:
-            explanation = pricer.explain(product, offer.garments)
+            explanation = pricer.explain(dated(stored), stored.garments)
             return ExplainedRecord(**asdict(record), explanation=explanation)
         return record
 
+    def quote(offers: list[Product | Record]) -> list[Quote | Record]:
+        products = [dated(one) for one in offers if not isinstance(one, Record)]
+        quotes = quotes_of(pricer, products, explain)
+        return [repriced(one) if isinstance(one, Record) else next(quotes) for one in offers]
+
     return quote, listed
+
+
+def quoted(
+    quote: Quoter, offers: Iterator[Product | Record], live: bool
+) -> Iterator[Quote | Record]:
+    """`live` offers do not wait for a batch to fill."""
+    return chain.from_iterable(map(quote, batches_of(offers, 1 if live else BATCH)))

@@ -1,6 +1,7 @@
 """The catalogue: the stored records as Parquet, derived from the parts and queried with DuckDB."""
 
 import glob
+import io
 import logging
 import re
 import tempfile
@@ -10,22 +11,25 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import date
 from itertools import accumulate, chain, groupby
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute, parquet
 
+from hangtag.market import snapshots
 from hangtag.market.corrections import log as correction_log
 from hangtag.market.corrections.store import Corrections
 from hangtag.market.files import FILE, ROOT, TABLES, CatalogueFiles
 from hangtag.market.rows import OFFERS
 from hangtag.market.segments import Piece, Segment, Span, plan
-from hangtag.market.tables import EMBEDDINGS, RECORDS, Tables, problems_in
+from hangtag.market.snapshots import Snapshot
+from hangtag.market.tables import EMBEDDINGS, RECORDS, WRITING, Tables, problems_in
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import digest
 from hangtag.shared.settings import Settings
-from hangtag.shared.storage.blobs import READS_AT_ONCE
+from hangtag.shared.storage.blobs import READS_AT_ONCE, Entry
 from hangtag.shared.storage.results import PART, ResultStore, written_order
 
 if TYPE_CHECKING:
@@ -36,19 +40,23 @@ log = logging.getLogger(__name__)
 # A replaced segment stays this long, for any command that is still reading it.
 GRACE_SECONDS = 3600
 QUERY_MEMORY = "400MB"  # DuckDB spills past it, which keeps a command under 1 GB
+BATCH_ROWS = 25_000  # half a segment; old ones may have only a few rows that are wanted
 PROBLEMS_REPORTED = 20  # enough to see what is wrong, without flooding the terminal
 SLOW_BYTES = 200_000_000  # of parts; taking in more is a wait that needs explaining
 LISTED = re.compile(f"{FILE.pattern}|{correction_log.FILE.pattern}|{PART.pattern}")
 
-# `recency` orders records by time and then by place, and holds the position in its low bits.
-POSITION = f"{2**40 - 1}"
 VIEW = """
 create temp view offers as
 select *, (epoch_us(processed_at)::hugeint << 40) + position as recency
 from (
     select *, getvariable('starts')[file_index::integer + 1] + file_row_number as position
-    from read_parquet(getvariable('files'), hive_partitioning = false)
+    from read_parquet(getvariable('files'), hive_partitioning = false) {}
 )"""
+AND_SNAPSHOT = (
+    "union all by name from read_parquet(getvariable('snapshot'), hive_partitioning = false)"
+)
+# An embedding is larger than all the rest of its row.
+IN_SNAPSHOT = [name for name in OFFERS.names if name != "embedding"]
 
 type Days = Callable[[date, date], bool]  # whether any day from one to the other is wanted
 
@@ -64,6 +72,7 @@ class Catalogue:
         self.store, self.settings = store, settings
         self.files = CatalogueFiles(store, settings)
         self.segments: list[Segment] = []
+        self.snapshot: Snapshot | None = None
         self.derived: dict[object, Any] = {}
         self.corrections = Corrections(self)
         self.update()
@@ -111,10 +120,16 @@ class Catalogue:
             segments = list(map(self._segment, groups))
         starts = list(accumulate((one.rows for one in segments), initial=0))
         derived = self.derived if segments == self.segments else {}
+        self.snapshot = self.files.newest_snapshot(parts)
         self.segments, self.starts, self.derived = segments, starts, derived
+        # In a single day's crawl, every row is the latest.
+        days = {day for one in segments if one.rows for day in (one.first_day, one.last_day)}
+        if len(days) > 1 and snapshots.is_due(self.snapshot, len(self)):
+            self.snapshot = self._new_snapshot(parts)
 
+        settled = time.time() - GRACE_SECONDS
+        self.files.delete_snapshots(self.snapshot, settled)
         if obsolete := existing.keys() - set(self.segments):
-            settled = time.time() - GRACE_SECONDS
             in_use = {
                 digest(part.key)
                 for segment, group in zip(self.segments, groups, strict=True)
@@ -149,6 +164,19 @@ class Catalogue:
         self.files.put(segment, contents)
         return segment
 
+    def _new_snapshot(self, parts: Sequence[Entry]) -> Snapshot:
+        with self.query(latest=True) as database:
+            positions = fetch(database, snapshots.KEPT)["position"].to_numpy()
+        file, schema = io.BytesIO(), pa.schema(map(OFFERS.field, IN_SNAPSHOT))
+        with parquet.ParquetWriter(
+            file, schema.append(pa.field("position", "int64")), **WRITING
+        ) as writer:
+            for some in self.batches(positions):
+                writer.write_table(self.take(some, IN_SNAPSHOT).append_column("position", [some]))
+        snapshot = Snapshot(Span.of(parts), len(self), len(positions), file.tell())
+        self.files.put_snapshot(snapshot, file.getvalue())
+        return snapshot
+
     @contextmanager
     def explaining(self, *errors: type[Exception]) -> Iterator[None]:
         try:
@@ -165,11 +193,16 @@ class Catalogue:
         return [n for n, one in numbered if one.rows and days(one.first_day, one.last_day)]
 
     @contextmanager
-    def query(self, days: Days = any_day) -> Iterator[DuckDBPyConnection]:
-        """A database with the view `offers`, which has at least the records of `days`."""
+    def query(self, days: Days = any_day, latest: bool = False) -> Iterator[DuckDBPyConnection]:
+        """A database with the view `offers`, which has at least the records of `days`.
+
+        With `latest` it may lack those that a snapshot leaves out, and have others twice.
+        """
         import duckdb
 
-        chosen = self.holding(days)
+        chosen, snapshot = self.holding(days), self.snapshot if latest else None
+        if snapshot:
+            chosen = [number for number in chosen if self.starts[number + 1] > snapshot.covered]
         with ThreadPoolExecutor(READS_AT_ONCE) as pool:
             paths = list(pool.map(lambda n: self.files.path(self.segments[n], "offers"), chosen))
         with tempfile.TemporaryDirectory() as spill, self.explaining(duckdb.Error):
@@ -189,7 +222,10 @@ class Catalogue:
                 starts = [self.starts[number] for number in chosen] or [0]
                 database.execute("set variable files = $1", [files])
                 database.execute("set variable starts = $1::bigint[]", [starts])
-                yield database.execute(VIEW)
+                if snapshot:
+                    path = self.files.snapshot_path(snapshot).absolute()
+                    database.execute("set variable snapshot = $1", [glob.escape(str(path))])
+                yield database.execute(VIEW.format(AND_SNAPSHOT if snapshot else ""))
 
     def read(self, number: int, columns: Sequence[str]) -> pa.Table:
         """One segment's offers."""
@@ -201,25 +237,51 @@ class Catalogue:
         return np.asarray(embedded[np.searchsorted(self.starts, positions, "right") - 1])
 
     def _file(self, number: int, table: str) -> parquet.ParquetFile:
-        path = self.files.path(self.segments[number], table)
-        return parquet.ParquetFile(path, page_checksum_verification=True)
+        return opened(self.files.path(self.segments[number], table))
+
+    def batches(self, positions: np.ndarray) -> list[np.ndarray]:
+        """Sorted positions, cut only between segments, so that each is read once."""
+        cuts = np.searchsorted(positions, self.starts)
+        cuts = cuts[np.diff(cuts // BATCH_ROWS, prepend=0) > 0]
+        return [one for one in np.split(positions, cuts) if len(one)]
 
     def take(self, positions: np.ndarray, columns: Sequence[str]) -> pa.Table:
         """In the order given. The columns are all of one table."""
         schemas = zip(TABLES, (OFFERS, RECORDS, EMBEDDINGS), strict=True)
         table, schema = next(pair for pair in schemas if columns[0] in pair[1].names)
-        order = np.argsort(positions, kind="stable")
-        found = []
+        wanted, found = np.argsort(positions, kind="stable"), []
         with self.explaining():
-            for number, rows in split(positions[order], self.starts):
-                file = self._file(number, table)
-                sizes = (file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))
-                for group, within in split(rows, list(accumulate(sizes, initial=0))):
-                    found.append(file.read_row_group(group, columns).take(within))
+            places, snapshot = np.full(len(wanted), -1), self.snapshot
+            if snapshot and {*columns} <= {*IN_SNAPSHOT}:
+                file, held = self._held_by(snapshot)
+                places = held.searchsorted(positions[wanted]).clip(max=len(held) - 1)
+                places[held[places] != positions[wanted]] = -1
+                found += rows_of(opened(file), places[places >= 0], columns)
+            for number, rows in split(positions[wanted[places < 0]], self.starts):
+                found += rows_of(self._file(number, table), rows, columns)
         if not found:
             return schema.empty_table().select(columns)
         joined = pa.concat_tables(found).replace_schema_metadata()
-        return joined if (np.diff(positions) >= 0).all() else joined.take(np.argsort(order))
+        order = np.concatenate([wanted[places >= 0], wanted[places < 0]])
+        return joined if (np.diff(order) > 0).all() else joined.take(np.argsort(order))
+
+    def _held_by(self, snapshot: Snapshot) -> tuple[Path, np.ndarray]:
+        """Its file, and the positions of its rows."""
+        path = self.files.snapshot_path(snapshot)
+        return path, self.derive(
+            snapshot, lambda _: opened(path).read(["position"])["position"].to_numpy()
+        )
+
+
+def opened(path: Path) -> parquet.ParquetFile:
+    return parquet.ParquetFile(path, page_checksum_verification=True)
+
+
+def rows_of(file: parquet.ParquetFile, rows: np.ndarray, columns: Sequence[str]) -> list[pa.Table]:
+    """`rows` are sorted."""
+    sizes = (file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))
+    groups = split(rows, list(accumulate(sizes, initial=0)))
+    return [file.read_row_group(group, columns).take(within) for group, within in groups]
 
 
 def fetch(database: DuckDBPyConnection, query: str, *values: object) -> pa.Table:

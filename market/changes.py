@@ -8,12 +8,13 @@ from typing import Literal
 import pyarrow as pa
 from msgspec import Struct
 
-from hangtag.market.catalogue import POSITION, Catalogue, fetch
+from hangtag.market.catalogue import Catalogue, fetch
 from hangtag.market.corrections.flags import correction_flags
 from hangtag.market.corrections.overlay import CorrectedRows
 from hangtag.market.crawls import Crawl, crawls_of
 from hangtag.market.rows import plain_rows
 from hangtag.market.selection import Filters
+from hangtag.market.snapshots import POSITION
 
 log = logging.getLogger(__name__)
 

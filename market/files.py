@@ -8,11 +8,14 @@ import logging
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from hangtag.market import snapshots
 from hangtag.market.segments import Segment
+from hangtag.market.snapshots import Snapshot
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import digest
 from hangtag.shared.settings import Settings
@@ -25,7 +28,12 @@ log = logging.getLogger(__name__)
 FORMAT = 1
 ROOT = f"_catalogue/v{FORMAT}/"  # Athena skips names that begin with an underscore
 TABLES = ("offers", "records", "embeddings")
-FILE = re.compile(rf"{ROOT}({'|'.join(TABLES)})/[^/]*\.parquet")
+SNAPSHOTS = f"{ROOT}{snapshots.FOLDER}/"
+FILE = re.compile(rf"{ROOT}({'|'.join([*TABLES, snapshots.FOLDER])})/[^/]*\.parquet")
+
+
+def is_whole(entries: Mapping[str, Entry], key: str, size: int) -> bool:
+    return key in entries and entries[key].size == size
 
 
 class CatalogueFiles:
@@ -53,29 +61,47 @@ class CatalogueFiles:
 
     @staticmethod
     def _is_in(entries: Mapping[str, Entry], segment: Segment, table: str) -> bool:
-        entry = entries.get(f"{ROOT}{table}/{segment.name}")
-        return entry is not None and entry.size == segment.size_of(table)
+        return is_whole(entries, f"{ROOT}{table}/{segment.name}", segment.size_of(table))
 
     def is_stored(self, segment: Segment) -> bool:
         return all(self._is_in(self.stored, segment, table) for table in TABLES)
 
     def path(self, segment: Segment, table: str) -> Path:
-        key = f"{ROOT}{table}/{segment.name}"
-        if isinstance(self.blobs, Folder) and self._is_in(self.stored, segment, table):
+        return self._path(f"{ROOT}{table}/{segment.name}", segment.size_of(table))
+
+    def snapshot_path(self, snapshot: Snapshot) -> Path:
+        return self._path(SNAPSHOTS + snapshot.name, snapshot.size)
+
+    def _path(self, key: str, size: int) -> Path:
+        if isinstance(self.blobs, Folder) and is_whole(self.stored, key, size):
             return self.blobs.root / key
-        if not self._is_in(self.cached, segment, table):
+        if not is_whole(self.cached, key, size):
             self._cache(key, self.blobs.get(key))
         return self.cache.root / key
 
+    def _snapshots(self) -> list[Entry]:
+        entries = [*self.cached.values(), *self.stored.values()]
+        return [entry for entry in entries if entry.key.startswith(SNAPSHOTS)]
+
+    def newest_snapshot(self, parts: Sequence[Entry]) -> Snapshot | None:
+        found = (Snapshot.matching(entry, parts) for entry in self._snapshots())
+        return max(filter(None, found), default=None)
+
+    def delete_snapshots(self, kept: Snapshot | None, settled: float) -> None:
+        """All the others, once the one that is kept was written before `settled`."""
+        entries, key = self._snapshots(), kept and SNAPSHOTS + kept.name
+        if all(entry.modified < settled for entry in entries if entry.key == key):
+            self._delete(entry.key for entry in entries if entry.key != key)
+
     def _cache(self, key: str, content: bytes) -> None:
         self.cache.put(key, content)
-        self.cached[key] = Entry(key, len(content))
+        self.cached[key] = Entry(key, len(content), modified=time.time())
 
     def _store(self, key: str, content: bytes) -> bool:
         if self.writable:
             try:
                 self.blobs.put(key, content)
-                self.stored[key] = Entry(key, len(content))
+                self.stored[key] = Entry(key, len(content), modified=time.time())
             except HangtagError as error:
                 log.debug("the catalogue is kept in the cache: %s", error)
                 self.writable = False
@@ -83,9 +109,14 @@ class CatalogueFiles:
 
     def put(self, segment: Segment, contents: Mapping[str, bytes]) -> None:
         for table, content in contents.items():
-            key = f"{ROOT}{table}/{segment.name}"
-            if not (self._store(key, content) and isinstance(self.blobs, Folder)):
-                self._cache(key, content)
+            self._put(f"{ROOT}{table}/{segment.name}", content)
+
+    def put_snapshot(self, snapshot: Snapshot, content: bytes) -> None:
+        self._put(SNAPSHOTS + snapshot.name, content)
+
+    def _put(self, key: str, content: bytes) -> None:
+        if not (self._store(key, content) and isinstance(self.blobs, Folder)):
+            self._cache(key, content)
 
     def publish(self, segment: Segment) -> None:
         """One that only the cache has."""
@@ -94,7 +125,10 @@ class CatalogueFiles:
                 self._store(f"{ROOT}{table}/{segment.name}", self.path(segment, table).read_bytes())
 
     def delete(self, names: Iterable[str]) -> None:
-        for key in (f"{ROOT}{table}/{name}" for name in names for table in TABLES):
+        self._delete(f"{ROOT}{table}/{name}" for name in names for table in TABLES)
+
+    def _delete(self, keys: Iterable[str]) -> None:
+        for key in keys:
             for blobs, entries in ((self.blobs, self.stored), (self.cache, self.cached)):
                 if entries.pop(key, None):
                     with suppress(HangtagError):  # the next update tries again

@@ -9,8 +9,9 @@ import pyarrow as pa
 from msgspec.structs import replace
 from pyarrow import compute
 
-from hangtag.market.catalogue import POSITION, Catalogue
+from hangtag.market.catalogue import Catalogue
 from hangtag.market.rows import GARMENT
+from hangtag.market.snapshots import PHOTO_SEEN, POSITION
 from hangtag.shared.records import UNKNOWN_CATEGORY_FLAG, Record
 from hangtag.shared.storage.results import decode_record
 
@@ -18,9 +19,9 @@ EARLIER_PHOTO_FLAG = "earlier_photo"
 KEYS = ("photo_key", "product_key")  # the very photo first, as colourways may share a product
 NEEDED = (*KEYS, "no_photos", "status")
 SEEN = (*GARMENT, "preview_key")
-WITH_PHOTOS = """
+WITH_PHOTOS = f"""
 create temp table seen as select photo_key, product_key, max(recency) as recency from offers
-where not no_photos and garments > 0 and ($1::text is null or job = $1) group by all"""
+where {PHOTO_SEEN} and ($1::text is null or job = $1) group by all"""
 NEWEST = f"""
 select {{0}} as key, (max(recency) & {POSITION})::bigint as position from seen
 group by all order by key"""
@@ -54,7 +55,7 @@ class EarlierPhotos:
         self.catalogue, self.job, self.for_failures = catalogue, job, for_failures
 
     def _newest(self, catalogue: Catalogue) -> list[dict[str, np.ndarray]]:
-        with catalogue.query() as database:
+        with catalogue.query(latest=self.job is None) as database:
             database.execute(WITH_PHOTOS, [self.job])
             return [database.execute(NEWEST.format(key)).fetchnumpy() for key in KEYS]
 

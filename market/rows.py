@@ -110,14 +110,14 @@ def table_of(rows: Sequence[Row], schema: pa.Schema = OFFERS) -> pa.Table:
     return pa.table(list(map(pa.array, columns, schema.types)), schema=schema)
 
 
-def plain_rows(table: pa.Table) -> Iterator[Row]:
+def plain_values(column: pa.Array) -> list[object]:
     """With dates and times as records write them."""
+    if pa.types.is_timestamp(column.type):
+        column = compute.replace_substring(column.cast(pa.string()), " ", "T")
+    is_date = pa.types.is_date(column.type)
+    return list((column.cast(pa.string()) if is_date else column).to_pylist())
 
-    def cells(column: pa.Array) -> list[object]:
-        if pa.types.is_timestamp(column.type):
-            column = compute.replace_substring(column.cast(pa.string()), " ", "T")
-        is_date = pa.types.is_date(column.type)
-        return list((column.cast(pa.string()) if is_date else column).to_pylist())
 
+def plain_rows(table: pa.Table) -> Iterator[Row]:
     for batch in table.to_batches(ROWS_AT_ONCE):
-        yield from zip(*map(cells, batch.columns), strict=True)
+        yield from zip(*map(plain_values, batch.columns), strict=True)

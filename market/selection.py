@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from hangtag.market.catalogue import POSITION, Catalogue, fetch, split
+from hangtag.market.catalogue import Catalogue, fetch
 from hangtag.market.corrections.overlay import CorrectedRows
 from hangtag.market.crawls import crawls_of
+from hangtag.market.snapshots import GOOD, LATEST, POSITION, PRICED
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.ledger.checkpoints import job_start
 from hangtag.shared.pages import canonical_page
@@ -32,9 +33,6 @@ GROUPS = {
     "product a day": "product_key, day",
 }
 type Unit = Literal["offer", "offer a day", "offer a month", "product", "product a day"]
-# The latest day wins, then a good record over a failure whatever their times, then the newest.
-GOOD = "((status != 'failed')::hugeint << 99) + recency"
-LATEST = f"((day - date '0001-01-01')::hugeint << 100) + {GOOD}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,8 +111,10 @@ def chosen_positions(catalogue: Catalogue, choice: Selection) -> np.ndarray:
         if start := job_start(catalogue.store.blobs, choice.job):
             tests.append(f"epoch_us(processed_at) >= {start}")
     if choice.priced:
-        tests.append("coalesce(listed_price, original_price) is not null")
-    with catalogue.query(lambda first, last: first <= until and last >= since) as database:
+        tests.append(PRICED)
+    of_history = choice.job or choice.all_jobs or choice.until or choice.product is not None
+    latest = choice.per == "product" and not of_history
+    with catalogue.query(lambda first, last: first <= until and last >= since, latest) as database:
         if markets is not None:
             database.register("markets", markets)
         if choice.product is not None:
@@ -157,12 +157,11 @@ class Selected:
 
     def tables(self, columns: Sequence[str] = ()) -> Iterator[pa.Table]:
         """Flat rows, with at least `columns`. No table is empty."""
-        starts, columns = self.catalogue.starts, [*columns, *self.choice.columns]
-        groups = (rows + starts[number] for number, rows in split(self.positions, starts))
+        groups, columns = self.catalogue.batches(self.positions), [*columns, *self.choice.columns]
         if self.choice.product is not None:  # a history reads by day, and is short
             days = self.catalogue.take(self.positions, ["product_key", "day"])
             order = compute.sort_indices(days, [(name, "ascending") for name in days.column_names])
-            groups = (one for one in [self.positions[order.to_numpy()]])
+            groups = [self.positions[order.to_numpy()]]
         for positions in groups:
             if table := self.choice.apply(self.photos.take(positions, columns)):
                 yield table

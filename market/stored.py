@@ -1,7 +1,6 @@
 """What a run asks of its location: the prices to learn from, and which records it has already."""
 
 import threading
-from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
@@ -12,7 +11,7 @@ from hangtag.market.corrections.overlay import NewRecords
 from hangtag.market.identity import content_key
 from hangtag.market.rows import day_of, plain_rows
 from hangtag.market.selection import Selected, Selection
-from hangtag.pricing.listings import Listing
+from hangtag.pricing.listings import Listing, Listings, key_of
 from hangtag.shared.ledger.checkpoints import job_start
 from hangtag.shared.records import Color, Garment, Product, Record, timestamp
 from hangtag.shared.storage.results import Extras
@@ -29,15 +28,19 @@ where job = $1 and ($2::date is null or day = $2)
 and ($3::bigint is null or epoch_us(processed_at) >= $3) group by photo_key, day order by key"""
 
 
-def stored_listings(catalogue: Catalogue) -> Iterator[Listing]:
+def add_stored(catalogue: Catalogue, listings: Listings) -> None:
     """Each product as it was last seen with a price."""
     selected = Selected(catalogue, Selection(per="product", priced=True))
     others = ["day", "processed_at", *APPEARANCE]
     for table in selected.tables([*PRODUCT.values(), *others]):
+        cells = plain_rows(table.select(["title", "id", "shop", "country", "day", "processed_at"]))
+        table = table.filter(
+            [listings.may_keep(key_of(*key), day, time) for *key, day, time in cells]
+        )
         rows = plain_rows(table.select(list(PRODUCT.values()))), plain_rows(table.select(others))
         for values, (day, time, *appearance) in zip(*rows, strict=True):
             product = Product(**dict(zip(PRODUCT, values, strict=True)))
-            yield Listing(day, time, product, garments_of(*appearance))
+            listings.add_listing(Listing(day, time, product, garments_of(*appearance)))
 
 
 def garments_of(*cells: Any) -> list[Garment]:

@@ -23,6 +23,11 @@ PROBLEMS = b"problems"
 # Most of their values differ, so a dictionary would only cost time.
 UNIQUE = {"id", "title", "url", "image_url", "processed_at", "product_key", "photo_key"}
 UNIQUE |= {"content_key", "preview_key", "embedding"}
+WRITING = {
+    "compression": "zstd",
+    "write_page_checksum": True,
+    "use_dictionary": [name for name in OFFERS.names if name not in UNIQUE],
+}
 
 
 def with_row(record: Record) -> tuple[Row, Record]:
@@ -76,15 +81,13 @@ class Tables(NamedTuple):
     def encoded(self) -> dict[str, bytes]:
         """`offers` comes last, since a query from outside reads only that."""
         files = {name: io.BytesIO() for name in ("records", "embeddings", "offers")}
-        common = {"compression": "zstd", "write_page_checksum": True}
         for name, table in (("records", self.records), ("embeddings", self.embeddings)):
             plain = {"use_dictionary": False, "write_statistics": False}
-            parquet.write_table(table, files[name], RECORDS_GROUP, **plain, **common)
+            parquet.write_table(table, files[name], RECORDS_GROUP, **WRITING | plain)
         parquet.write_table(
             self.offers.replace_schema_metadata({PROBLEMS: msgspec.json.encode(self.problems)}),
             files["offers"],
-            use_dictionary=[name for name in OFFERS.names if name not in UNIQUE],
-            **common,
+            **WRITING,
         )
         return {table: file.getvalue() for table, file in files.items()}
 

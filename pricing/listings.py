@@ -40,7 +40,7 @@ class Listings:
     def add_listing(self, listing: Listing) -> None:
         self.offers += 1
         product = listing.product
-        key = product.title or "", product.id, product.shop or "", product.country or ""
+        key = key_of(product.title, product.id, product.shop, product.country)
         if not self._is_sampled(key):
             return
         self.has_prices |= has_price(listing)
@@ -49,6 +49,11 @@ class Listings:
         while len(self.newest) > MAX_LISTINGS:
             self.one_in *= 2
             self.newest = {key: one for key, one in self.newest.items() if self._is_sampled(key)}
+
+    def may_keep(self, key: tuple[str, ...], day: str, processed_at: str) -> bool:
+        """False for a listing that is sure to be left out, and so need not be read."""
+        held = self.newest.get(key)
+        return rank(held)[:3] <= (True, day, processed_at) if held else self._is_sampled(key)
 
     def _is_sampled(self, key: tuple[str, ...]) -> bool:
         return self.one_in == 1 or zlib.crc32(f"{key[0]}{key[1]}".encode()) % self.one_in == 0
@@ -59,6 +64,10 @@ class Listings:
             one._replace(garments=()) if one.garments and names_category(one.product) else one
             for _, one in sorted(self.newest.items())
         ]
+
+
+def key_of(title: str | None, id: str, shop: str | None, country: str | None) -> tuple[str, ...]:
+    return title or "", id, shop or "", country or ""
 
 
 def has_price(listing: Listing) -> bool:

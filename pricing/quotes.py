@@ -1,6 +1,6 @@
 """A product's price with what is said of its listed one, for a feed's row or for a record."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -59,10 +59,10 @@ def quote_with(product: Product, price: Price | None, flags: list[str]) -> Quote
     )
 
 
-def quote_of(pricer: AnyPricer, product: Product, explain: bool = False) -> Quote:
-    price = pricer.quote(product)
-    quote = quote_with(product, price, price_flags(product, price))
-    return replace(quote, explanation=pricer.explain(product)) if explain else quote
+def quotes_of(pricer: AnyPricer, products: Sequence[Product], explain: bool) -> Iterator[Quote]:
+    for product, price in zip(products, pricer.quotes(products), strict=True):
+        quote = quote_with(product, price, price_flags(product, price))
+        yield replace(quote, explanation=pricer.explain(product)) if explain else quote
 
 
 def as_quote(one: Quote | Record) -> Quote:

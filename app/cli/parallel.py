@@ -7,12 +7,12 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
-from functools import partial
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from hangtag.shared.batches import BATCH, batches_of
 from hangtag.shared.records import Product, Record
 from hangtag.shared.storage.scratch import pack, unpack
 
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from hangtag.pipeline.text_only import TextRecordBuilder
 
 ALONE = 1000  # items; fewer are done before processes would have started
-CHUNK = 500  # so that handing one over costs little beside its work
 MAX_PROCESSES = 4  # the one that reads cannot feed more
 
 type Work = Callable[[list[Any]], Iterable[object]]
@@ -33,39 +32,18 @@ def _encode_all(chunk: bytes) -> bytes:
     return msgspec.json.Encoder().encode_lines(_work[0](unpack(chunk)))[:-1]
 
 
-def chunks_of[T](items: Iterator[T]) -> Iterator[list[T]]:
-    """What was read before a problem is given before that is raised."""
-    chunk, problem = [], None
-    try:
-        for item in items:
-            chunk.append(item)
-            if len(chunk) == CHUNK:
-                yield chunk
-                chunk = []
-    except Exception as error:
-        problem = error
-    if chunk:
-        yield chunk
-    if problem:
-        raise problem
-
-
-def on_all_cores(
-    work: Callable[[Any], object], items: Iterator[Any], threads: int, in_bulk: Work | None = None
-) -> Iterator[object]:
+def on_all_cores(work: Work, items: Iterator[Any], threads: int) -> Iterator[object]:
     """Results in order, for `print_lines`: later ones come as whole blocks of JSON lines.
 
-    `work` must take no lock, as another thread may hold it when the process is forked. `in_bulk`
-    does the same for a list, in less time.
+    `work` must take no lock, as another thread may hold it when the process is forked.
     """
     processes = min(threads, MAX_PROCESSES) if sys.platform == "linux" else 1
-    if processes == 1:  # one by one, as the input may be live
-        yield from map(work, items)
+    chunks = batches_of(items)
+    alone = islice(chunks, ALONE // BATCH if processes > 1 else None)
+    yield from chain.from_iterable(map(work, alone))
+    if processes == 1:
         return
-    in_bulk = in_bulk or partial(map, work)
-    chunks = chunks_of(items)
-    yield from chain.from_iterable(map(in_bulk, islice(chunks, ALONE // CHUNK)))
-    _work[:] = [in_bulk]
+    _work[:] = [work]
     gc.freeze()
     sys.stdout.flush()  # or each process would write its copy of the buffer
     pending: deque[Future[bytes]] = deque()
@@ -88,5 +66,5 @@ def records_on_all_cores(
     build: TextRecordBuilder, products: Iterator[Product], threads: int
 ) -> Iterator[Record]:
     decode_lines = msgspec.json.Decoder(Record).decode_lines
-    for made in on_all_cores(build, products, threads, build.records):
+    for made in on_all_cores(build.records, products, threads):
         yield from [made] if isinstance(made, Record) else decode_lines(made)  # type: ignore[arg-type]

@@ -145,26 +145,25 @@ def quote(
     kind = format_for(kind, out, table_on_terminal=True)
     reading.needs, live = prices.QUOTE_NEEDS, any(map(is_live, inputs))
     settings = Settings.load(**flags)
-    quote_one, listed = prices.quoting(
+    quoter, listed = prices.quoting(
         inputs, live, reading, settings, method, pairs("--rate", rates), date, explain
     )
     if (first := next(listed, None)) is None:
         raise HangtagError("the input holds no products")
     listed = chain([first], listed)
+    quotes = prices.quoted(quoter, listed, live)
     with writing(out) as file:
         if kind == "jsonl":
-            found = on_all_cores(quote_one, listed, 1 if live else settings.threads)
+            found = quotes if live else on_all_cores(quoter, listed, settings.threads)
             print_lines(found, live, "", file)
         elif kind == "table":
             from hangtag.cli.display import QuoteTable
 
             table = QuoteTable(explain, codecs.getwriter("utf-8")(file) if out else None)
-            for offer in listed:
-                table.add(quote_one(offer))
+            for one in quotes:
+                table.add(one)
         else:
             from hangtag.export import quote_tables, write_tables
 
-            write_tables(
-                quote_tables(map(quote_one, listed)), kind, file, for_spreadsheet=bool(out)
-            )
+            write_tables(quote_tables(quotes), kind, file, for_spreadsheet=bool(out))
     log_skipped(reading.skipped)

@@ -91,7 +91,7 @@ def run(
 
         products = noting_signatures(products, signed)
     live = any(map(is_live, inputs))
-    map_text = partial(records_on_all_cores, threads=1 if live else settings.threads)
+    map_text = partial(records_on_all_cores, threads=settings.threads)
     local = LocalRun(products, settings, job, live, map_text)
     bar = progress_bar(table.console if table else None)
     task = bar.add_task("", total=None if bar.disable else estimate_count(inputs))

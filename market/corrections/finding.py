@@ -10,9 +10,9 @@ from unicodedata import normalize
 import numpy as np
 import pyarrow as pa
 
-from hangtag.market.catalogue import POSITION, Catalogue, fetch
+from hangtag.market.catalogue import Catalogue, fetch
 from hangtag.market.corrections.overlay import CorrectedRows
-from hangtag.market.selection import LATEST
+from hangtag.market.snapshots import LATEST, POSITION
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.pages import canonical_page
 from hangtag.shared.records import digest

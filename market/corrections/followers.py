@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
-from hangtag.market.catalogue import POSITION, Catalogue, fetch
+from hangtag.market.catalogue import Catalogue, fetch
 from hangtag.market.corrections.log import Correction
 from hangtag.market.corrections.rules import Lookup
 from hangtag.market.identity import key_of
+from hangtag.market.snapshots import POSITION
 from hangtag.market.vectors import unit, vectors_in
 from hangtag.shared.embeddings import SIZE, VISUAL_SIZE
 from hangtag.shared.taxonomy import OTHER

@@ -92,4 +92,5 @@ class Candidates:
             for way in (self._by_text, self._by_photo)
             for left, right in way(*search, most)
         ]
-        return np.divmod(np.unique(np.concatenate(keys)), 1 << 32)
+        ordered = np.sort(np.concatenate(keys))  # `np.unique` hashes, which is far slower here
+        return np.divmod(ordered[np.diff(ordered, prepend=-1) > 0], 1 << 32)

@@ -16,6 +16,7 @@ from hangtag.shared.embeddings import SIZE, VISUAL_SIZE
 COLOR_SHARE = 0.3  # of a likeness; the best in cross-validation over the training products
 OFFSET_HALVED_AT = 20  # products; with few, a shop's mean embedding is mostly their own
 ROWS_AT_ONCE = 32_768  # 25 MB as floats
+PAIRS_AT_ONCE = 4096  # their vectors stay in the processor's caches
 QUERIES_AT_ONCE, GROUP = 256, 32  # a block of scores is 34 MB, and is searched by groups' maxima
 
 
@@ -95,9 +96,18 @@ class Photos:
         """NaN for a pair that cannot be compared."""
         found = np.full(len(left), np.nan, np.float32)
         models = self.models[left]
-        for pairs in blocks(np.flatnonzero((models > 0) & (models == self.models[right]))):
-            distinct, places = np.unique(left[pairs], return_inverse=True)
-            found[pairs] = np.einsum("ij,ij->i", self.of(distinct)[places], self.of(right[pairs]))
+        pairs = np.flatnonzero((models > 0) & (models == self.models[right]))
+        pairs = pairs[np.argsort(right[pairs])]  # so that each photo is prepared about once
+
+        def compare(some: np.ndarray) -> None:
+            theirs, places = np.unique(right[some], return_inverse=True)
+            pair = ours[mine.searchsorted(left[some])], self.of(theirs)[places]
+            found[some] = np.einsum("ij,ij->i", *pair)
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            for mine in blocks(np.flatnonzero(np.bincount(left[pairs]))):
+                ours, within = self.of(mine), (left[pairs] >= mine[0]) & (left[pairs] <= mine[-1])
+                list(pool.map(compare, blocks(pairs[within], PAIRS_AT_ONCE)))
         return found
 
     def closest(self, rows: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from datetime import datetime
 from pathlib import Path
 from unittest import mock
 
@@ -15,13 +16,15 @@ from hypothesis import strategies as st
 
 import hangtag
 from hangtag.market import catalogue as catalogues
-from hangtag.market import segments
-from hangtag.market.files import TABLES
+from hangtag.market import segments, snapshots
+from hangtag.market.files import TABLES, CatalogueFiles
+from hangtag.market.rows import day_of
+from hangtag.market.selection import Selected, Selection
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.storage.blobs import Folder
 from hangtag.shared.storage.results import decode_record
 from hangtag.shared.storage.s3 import Bucket
-from tests.support.helpers import HANGTAG, json_lines
+from tests.support.helpers import HANGTAG, IMAGES, json_lines
 from tests.support.helpers import hangtag as command
 from tests.support.locations import at, crawl, day, record, store
 
@@ -33,7 +36,7 @@ RECORDS = st.builds(
     job=st.sampled_from(["x", "y"]),
     date=st.sampled_from([None, day(0), day(1)]),
     country=st.sampled_from([None, "DE"]),
-    price=st.integers(1, 999).map(float),
+    price=st.none() | st.integers(1, 999).map(float),
 )
 STEPS = st.lists(RECORDS, min_size=1, max_size=4) | st.sampled_from(
     ["read", "read", "delete it", "lose a file", "cut a file", "delete a part", "backdate a part"]
@@ -48,20 +51,36 @@ def files_in(location):
     return sorted(Path(location).glob("_catalogue/*/*/*.parquet"))
 
 
-def scanned(location, key):
+def scanned(location, key, first=lambda _: 0, among=lambda _: True):
     lines = [line for part in parts_in(location) for line in part.read_bytes().splitlines()]
     best = {}
-    for place, one in enumerate(map(decode_record, lines)):
-        rank = one.status != "failed", one.processed_at, place
+    for place, one in enumerate(filter(among, map(decode_record, lines))):
+        rank = first(one), one.status != "failed", one.processed_at, place
         best[key(one)] = max(best.get(key(one), ((), None)), (rank, one))
     return [one for _, one in sorted(best.values(), key=lambda pair: pair[0][-1])]
+
+
+def latest(location, priced):
+    selected = Selected(
+        catalogues.Catalogue.open(location), Selection(per="product", priced=priced)
+    )
+    tables = selected.tables(["id", "listed_price", "processed_at"])
+    return [
+        (row["id"], row["listed_price"], row["processed_at"])
+        for t in tables
+        for row in t.to_pylist()
+    ]
 
 
 @settings(max_examples=25)
 @given(st.lists(STEPS, min_size=3, max_size=14), st.randoms())
 def test_it_agrees_with_a_scan_of_the_parts(steps, dice):
     sizes = mock.patch.multiple(segments, SEGMENT_BYTES=6000, MERGED_FROM=2)
-    with tempfile.TemporaryDirectory() as location, sizes:
+    with (
+        tempfile.TemporaryDirectory() as location,
+        sizes,
+        mock.patch.object(snapshots, "FROM_ROWS", 2),
+    ):
         for step in steps:
             files, parts = files_in(location), parts_in(location)
             if isinstance(step, list):
@@ -82,6 +101,11 @@ def test_it_agrees_with_a_scan_of_the_parts(steps, dice):
         assert list(hangtag.results(location, all_jobs=True)) == scanned(
             location, lambda r: (r.offer, r.job)
         )
+        for priced, among in ((False, bool), (True, lambda r: r.listed_price)):
+            found = scanned(location, lambda r: (r.id, r.country), day_of, among)
+            assert latest(location, priced) == [
+                (r.id, r.listed_price, datetime.fromisoformat(r.processed_at)) for r in found
+            ]
 
 
 # Dies in place of its nth rename, and so leaves whatever it was writing.
@@ -124,6 +148,35 @@ def test_records_that_the_user_deletes_leave_the_catalogue(tmp_path):
     list(hangtag.results(tmp_path))
     parts_in(tmp_path)[0].unlink()
     assert list(hangtag.results(tmp_path)) == [] == files_in(tmp_path)
+
+
+def test_the_present_is_read_from_a_snapshot_which_follows_the_parts(tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshots, "FROM_ROWS", 4)
+    monkeypatch.setattr(segments, "MERGED_FROM", 100)
+    for number in range(10):
+        crawl(tmp_path, number, {"a": 50 - number, f"day{number}": 5})
+        found = latest(str(tmp_path), priced=True)
+    assert [id for id, _, _ in found] == [f"day{n}" for n in range(9)] + ["a", "day9"]
+    monkeypatch.setattr(catalogues, "GRACE_SECONDS", -5)
+    catalogue, opened, path = catalogues.Catalogue.open(str(tmp_path)), set(), CatalogueFiles.path
+    monkeypatch.setattr(CatalogueFiles, "path", lambda *given: opened.add(given[1]) or path(*given))
+    assert latest(str(tmp_path), priced=False) == found
+    assert opened <= set(catalogue.segments[-3:])
+    (before,) = tmp_path.glob("_catalogue/*/latest/*")
+    parts_in(tmp_path)[0].unlink()
+    assert latest(str(tmp_path), priced=False) == found[1:]
+    assert not before.exists()
+
+
+def test_a_snapshot_keeps_the_photo_that_later_crawls_borrow(tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshots, "FROM_ROWS", 2)
+    row = {"id": "a", "image_url": str(IMAGES / "jeans.jpg"), "price": "30 EUR"}
+    (seen,) = hangtag.run(row | {"date": day(0)}, out=tmp_path)
+    for number in range(1, 6):
+        hangtag.run(row | {"date": day(number)}, out=tmp_path, no_photos=True)
+    assert catalogues.Catalogue.open(str(tmp_path)).snapshot.rows == 2
+    (now,) = hangtag.results(tmp_path, current=True)
+    assert (now.date, now.garments) == (day(5), seen.garments)
 
 
 def test_a_read_only_location_is_read_once(tmp_path, monkeypatch):

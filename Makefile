@@ -1,5 +1,7 @@
 # The version in .python-version, or the path of an interpreter.
 PYTHON ?= $(shell cat .python-version)
+# What `make bench` runs on: a folder of photos, or a feed of them with titles.
+PHOTOS ?= examples/feed.csv
 BIN := .venv/bin
 UV := .ci/uv
 VENV := .venv/made
@@ -39,17 +41,18 @@ lint: .venv/with-test,lint,train,ci
 
 bench: .venv/with-test,train,bench .venv/img2dataset
 	@.ci/programs --all
-	$(BIN)/python -m benchmarks.pipeline
-	$(BIN)/python -m benchmarks.stages
-	$(BIN)/python -m benchmarks.fetching --img2dataset .venv/img2dataset/bin/img2dataset
+	$(BIN)/python -m benchmarks.pipeline --photos $(PHOTOS)
+	$(BIN)/python -m benchmarks.stages --photos $(PHOTOS)
+	$(BIN)/python -m benchmarks.fetching --photos $(PHOTOS) \
+		--img2dataset .venv/img2dataset/bin/img2dataset
 	$(BIN)/python -m benchmarks.backends
-	$(BIN)/python -m benchmarks.fleet
+	$(BIN)/python -m benchmarks.fleet --photos $(PHOTOS)
 	$(BIN)/python -m benchmarks.pricing
 	$(BIN)/python -m benchmarks.history
 	$(BIN)/python -m benchmarks.compare
 	$(BIN)/python -m benchmarks.pages
-	$(BIN)/python -m benchmarks.api
-	$(BIN)/python -m benchmarks.half
+	$(BIN)/python -m benchmarks.api --photos $(PHOTOS)
+	$(BIN)/python -m benchmarks.half --photos $(PHOTOS)
 	$(BIN)/python -m benchmarks.autoscale
 
 # It needs older versions of Python and of our dependencies, so it has an environment of its own.

@@ -124,7 +124,7 @@ def redis_load(shop: Catalogue, count: int) -> None:
 
 @click.command()
 @photos_option
-@click.option("--count", default=1000, show_default=True)
+@click.option("--count", default=240, show_default=True)
 @click.option("--part", "parts", multiple=True, type=click.Choice(PARTS), default=PARTS)
 def main(photos: str, count: int, parts: tuple[str, ...]) -> None:
     with Catalogue(photos) as shop:

@@ -95,6 +95,7 @@ def measure(count: int, root: str, folder: Path, released: str | None) -> None:
         "changes": ["changes", location],
         "changes, the whole month": ["changes", location, "--since", "2026-09-01"],
         "report": ["report", location, "--out", folder / "report.html"],
+        "report --cards 0": ["report", location, "--cards", 0, "--out", folder / "report.html"],
         "results --current": ["results", location, "--current"],
         "results --history": ["results", location, "--history", rows[0]["id"]],
         "results --current, as CSV": ["results", location, "--current", "--out", folder / "a.csv"],
@@ -109,13 +110,13 @@ def measure(count: int, root: str, folder: Path, released: str | None) -> None:
     for name, call in {
         "hangtag.changes": "changes(*given)",
         "hangtag.results, current": "results(*given, current=True)",
-        "hangtag.to_pandas, of all": "to_pandas(hangtag.results(*given))",
+        "hangtag.to_pandas, current": "to_pandas(hangtag.results(*given, current=True))",
     }.items():
         show(name, cost_of(*in_python(call, location)))
 
 
 @click.command()
-@click.option("--count", "counts", multiple=True, default=[30_000], show_default=True)
+@click.option("--count", "counts", multiple=True, default=[30_000, 300_000], show_default=True)
 @click.option("--s3", is_flag=True, help="In MinIO on localhost, not in a folder.")
 @click.option("--released", metavar="COMMAND", help="An earlier hangtag, to compare exports with.")
 def main(counts: tuple[int, ...], s3: bool, released: str | None) -> None:

@@ -41,8 +41,8 @@ def priced(rows: list[dict[str, str | None]]) -> list[dict[str, str | None]]:
 
 @click.command()
 @photos_option
-@click.option("--count", default=2000, show_default=True)
-@click.option("--large", default=20_000, show_default=True, help="0 leaves that case out.")
+@click.option("--count", default=300, show_default=True)
+@click.option("--large", default=3000, show_default=True, help="0 leaves that case out.")
 def main(photos: str, count: int, large: int) -> None:
     with tempfile.TemporaryDirectory() as name, Catalogue(photos) as shop:
         env = own_cache(folder := Path(name))

@@ -213,6 +213,20 @@ def test_on_s3_parts_are_fetched_once_by_anyone(minio, tmp_path, monkeypatch):
     assert [one.new_price for one in hangtag.changes("s3://hangtag/out")] == [31]
 
 
+def test_on_s3_another_machine_needs_only_the_snapshot(minio, tmp_path, monkeypatch):
+    for name, value in minio.env.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(snapshots, "FROM_ROWS", 4)
+    monkeypatch.setenv("HANGTAG_CACHE", str(tmp_path / "one"))
+    for number in range(4):
+        crawl("s3://hangtag/latest", number, {"a": 50 - number})
+    found, fetched, get = latest("s3://hangtag/latest", priced=True), [], Bucket.get
+    monkeypatch.setattr(Bucket, "get", lambda self, key: fetched.append(key) or get(self, key))
+    monkeypatch.setenv("HANGTAG_CACHE", str(tmp_path / "other"))
+    assert latest("s3://hangtag/latest", priced=True) == found and found[0][:2] == ("a", 47)
+    assert [key.split("/")[2] for key in fetched if key.endswith("parquet")] == ["latest"]
+
+
 def test_damaged_and_foreign_files_are_named_every_time_and_cost_only_themselves(tmp_path):
     for name in "abc":
         store(tmp_path, record(f"{name}1"), record(f"{name}2"))

@@ -2,7 +2,7 @@ import json
 
 import pytest
 from babel.numbers import format_currency
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hangtag.producer.feeds.reader import Feed, Reading
@@ -187,9 +187,14 @@ def prices(draw):
 
 @settings(max_examples=500)
 @given(prices())
+@example(("د.ك.\u200f1,000", "KW", 1000, "KWD"))
+@example(("د.ك.\u200f1,000,000", "KW", 1_000_000, "KWD"))
+@example(("\u200f1,000.000\xa0د.ك.\u200f", "KW", 1000, "KWD"))
 def test_a_price_as_its_locale_writes_it_is_read(price):
     text, country, amount, currency = price
-    assert priced(text, country) == (amount, None, currency)
+    # Dinars have three decimals, so "1,000" may be one or a thousand, and is not guessed at.
+    unclear = currency == "KWD" and text.count(",") == 1 and "." not in text.replace("د.ك.", "")
+    assert priced(text, country) == ((None,) * 3 if unclear else (amount, None, currency))
 
 
 @settings(max_examples=1500)

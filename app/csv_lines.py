@@ -26,8 +26,8 @@ def text_cells(values: pa.Array) -> pa.Array:
 def cells(column: pa.Array) -> pa.Array:
     """Each distinct value is written once, as most repeat."""
     coded = column.dictionary_encode()
-    if pa.types.is_string(column.type):
-        return text_cells(coded.dictionary).take(coded.indices)
+    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
+        return text_cells(coded.dictionary.cast(pa.string())).take(coded.indices)
     return pa.array(map(str, plain_values(coded.dictionary)), pa.string()).take(coded.indices)
 
 

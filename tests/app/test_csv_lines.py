@@ -14,6 +14,7 @@ from hangtag.shared.spreadsheets import as_text
 TEXT = st.text() | st.text("=+-@\t\r\n,\"' a\x00\x1b\x85\u202e\u2028é")
 KINDS = {
     "string": TEXT,
+    "large_string": TEXT,
     "float64": st.floats(),
     "int64": st.integers(-(2**63), 2**63 - 1),
     "bool": st.booleans(),

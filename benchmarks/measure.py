@@ -6,7 +6,6 @@ import random
 import secrets
 import subprocess
 import sys
-import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -88,25 +87,10 @@ class Cost:
     peak_megabytes: float
 
 
-# A child's peak memory starts at its parent's, so a small process stands in between.
-SPAWNER = """
-import resource, subprocess, sys
-status = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(used.ru_utime + used.ru_stime, used.ru_maxrss)
-sys.exit(status)
-"""
-
-
 def cost_of(*command: object, env: dict[str, str] | None = None) -> Cost:
     """From start to exit, so imports and loading models count."""
-    started = time.perf_counter()
-    report = subprocess.check_output(
-        [sys.executable, "-c", SPAWNER, *map(str, command)], env=os.environ | (env or {})
-    )
-    cpu_seconds, peak = map(float, report.split())
-    unit = 1 if sys.platform == "darwin" else 1024
-    return Cost(time.perf_counter() - started, cpu_seconds, peak * unit / 1e6)
+    meter = [sys.executable, "-P", Path(__file__).with_name("meter.py"), *map(str, command)]
+    return Cost(*map(float, subprocess.check_output(meter, env=os.environ | (env or {})).split()))
 
 
 def in_python(call: str, *arguments: object) -> list[object]:

@@ -4,13 +4,14 @@ import logging
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import batched
-from typing import IO, TYPE_CHECKING
+from functools import partial
+from typing import IO, TYPE_CHECKING, Any, cast
 
 from msgspec.structs import replace
 
 from hangtag.market.last_book import LastBook
 from hangtag.pricing.book import STARTER_NAME, PriceBook, starter_book
+from hangtag.pricing.identity import parse_all
 from hangtag.pricing.listings import Listings
 from hangtag.pricing.market_book import AnyPricer, MarketPricer
 from hangtag.pricing.pricer import Method, Pricer
@@ -18,8 +19,10 @@ from hangtag.producer.feeds.cells import text_of
 from hangtag.producer.feeds.columns import simplified
 from hangtag.producer.feeds.containers import rows_of
 from hangtag.producer.feeds.rows import Header
+from hangtag.shared.batches import batches_of
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.locations import scheme_of
+from hangtag.shared.parallel import map_batches
 from hangtag.shared.records import Product, Record, digest
 from hangtag.shared.settings import Settings
 from hangtag.shared.storage.results import ResultStore
@@ -31,7 +34,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-SPOOLED_AT_ONCE = 1000  # so that packing costs little for each product
 ALIAS_COLUMNS = ("alias", "brand")
 
 
@@ -78,21 +80,13 @@ def is_live(item: object) -> bool:
     )
 
 
-def spooled[T: Product | Record](offers: Iterable[T], listings: Listings) -> Iterator[T]:
+def spooled[T: Product | Record](batches: Iterable[list[T]], listings: Listings) -> Iterator[T]:
     """Reads them all into `listings` now, and gives them again from a temporary file.
 
     What went wrong with the input is raised where it was met, after the offers before it.
     """
-    problem = None
 
-    def until_problem() -> Iterator[T]:
-        nonlocal problem
-        try:
-            yield from offers
-        except Exception as error:
-            problem = error
-
-    def replay(file: IO[bytes], sizes: list[int]) -> Iterator[T]:
+    def replay(file: IO[bytes], sizes: list[int], problem: Exception | None) -> Iterator[T]:
         with file:
             file.seek(0)
             for size in sizes:
@@ -100,12 +94,21 @@ def spooled[T: Product | Record](offers: Iterable[T], listings: Listings) -> Ite
         if problem:
             raise problem
 
-    file, sizes = tempfile.TemporaryFile(), []  # noqa: SIM115
-    for batch in batched(until_problem(), SPOOLED_AT_ONCE, strict=False):
+    file, sizes, batches = tempfile.TemporaryFile(), list[int](), iter(batches)  # noqa: SIM115
+    while True:
+        try:
+            batch = next(batches)
+        except StopIteration:
+            return replay(file, sizes, None)
+        except Exception as error:
+            return replay(file, sizes, error)
         for offer in batch:
             listings.add(offer)
         sizes.append(file.write(pack(batch)))
-    return replay(file, sizes)
+
+
+def parsed(offers: list[Any], aliases: Brands) -> list[Any]:
+    return parse_all(offers, aliases) if set(map(type, offers)) == {Product} else offers
 
 
 def catalogue_at(settings: Settings) -> Catalogue | None:
@@ -123,6 +126,7 @@ def catalogue_at(settings: Settings) -> Catalogue | None:
 
 def default_pricer(
     listings: Listings,
+    aliases: Brands,
     settings: Settings,
     rates: Mapping[str, float],
     sources: list[str],
@@ -130,7 +134,7 @@ def default_pricer(
     will_store: bool,
 ) -> AnyPricer:
     """Says in one line what it learned from. `sources` are those of the `listings` so far."""
-    prior, aliases, last = Pricer(starter_book(), rates=rates), read_aliases(settings.brands), None
+    prior, last = Pricer(starter_book(), rates=rates), None
     if catalogue is not None:
         from hangtag.market.stored import add_stored
 
@@ -184,19 +188,27 @@ def choose_pricer[T: Product | Record](
     rates: Mapping[str, float] = {},
     catalogue: Catalogue | None = None,
     will_store: bool = False,
+    parse: bool = False,
 ) -> tuple[Iterator[T], AnyPricer]:
     """The offers again, and what is to price them. `live` ones are not read ahead.
 
-    `will_store` says that their records will go to the settings' results location.
+    `will_store` says that their records will go to the settings' results location. `parse` reads
+    each title once for the fit and the quote, for offers that this process is going to price.
     """
     if settings.book or method == "paper":
         book = load_book(settings.book or STARTER_NAME, settings.brands)
         return offers, Pricer(book, method, rates)
-    listings = Listings()
+    listings, aliases = Listings(), read_aliases(settings.brands)
     if not live:
-        offers = spooled(offers, listings)
+        batches = batches_of(offers)
+        if parse:
+            known = cast(Brands, starter_book().brands) | aliases
+            batches = map_batches(partial(parsed, aliases=known), batches, settings.threads)
+        offers = spooled(batches, listings)
         if not listings.newest:  # the caller is about to say why
             return offers, Pricer(starter_book())
     catalogue = catalogue_at(settings) if catalogue is None else catalogue
     sources = [] if live else ["the input"]
-    return offers, default_pricer(listings, settings, rates, sources, catalogue, will_store)
+    return offers, default_pricer(
+        listings, aliases, settings, rates, sources, catalogue, will_store
+    )

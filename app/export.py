@@ -1,6 +1,7 @@
 """Writes flat tables for analysts, as CSV, Parquet, Excel or JSON Lines."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import batched, chain
 from operator import attrgetter
 from typing import Any, BinaryIO
@@ -59,9 +60,15 @@ def write_tables(
     rows = chain.from_iterable(map(plain_rows, tables))
     if kind == "parquet":
         repeating = [name for name in names if name not in UNIQUE]
-        with parquet.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer:
+        with (
+            parquet.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer,
+            ThreadPoolExecutor(1) as pool,  # one table is written while the next is read
+        ):
+            written = pool.submit(writer.write_table, next(tables))
             for table in tables:
-                writer.write_table(table.cast(first.schema))
+                written.result()
+                written = pool.submit(writer.write_table, table.cast(first.schema))
+            written.result()
     elif kind == "xlsx":
         from hangtag.excel import write_workbook
 

@@ -1,18 +1,20 @@
 """`hangtag run`: the pipeline on one machine, and the storing of its records."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from itertools import chain
+from itertools import chain, starmap
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from hangtag.books import choose_pricer
 from hangtag.pipeline.text_only import TextRecordBuilder
-from hangtag.shared.batches import batches_of
+from hangtag.shared.batches import BATCH, batches_of
+from hangtag.shared.parallel import map_batches
 from hangtag.shared.records import Product, Record
 from hangtag.shared.settings import Settings
+from hangtag.shared.storage.blobs import Entry
 from hangtag.shared.storage.part_writer import PartWriter
 from hangtag.shared.storage.results import Extras, Kept, ResultStore, check_job_name
 from hangtag.shared.storage.scratch import KeySet
@@ -21,10 +23,6 @@ if TYPE_CHECKING:
     from hangtag.local_photos import PhotoStages
     from hangtag.market.catalogue import Catalogue
     from hangtag.market.stored import StoredRecords
-
-
-def in_batches(build: TextRecordBuilder, products: Iterator[Product]) -> Iterator[Record]:
-    return chain.from_iterable(map(build.records, batches_of(products)))
 
 
 class LocalRun:
@@ -36,7 +34,6 @@ class LocalRun:
         settings: Settings,
         job: str,
         live: bool,
-        map_text: Callable[[TextRecordBuilder, Iterator[Product]], Iterator[Record]] = in_batches,
         stages: PhotoStages | None = None,
     ) -> None:
         """`live` products are priced as they come, so the book cannot learn from them.
@@ -44,7 +41,7 @@ class LocalRun:
         Without `stages` that are started already, the run starts its own.
         """
         self.stages = stages
-        self.settings, self.job, self.map_text = settings, check_job_name(job), map_text
+        self.settings, self.job = settings, check_job_name(job)
         self.products, self.live, self.backend = products, live, "text alone"
         self.skipped: Counter[str] = Counter()
         self.is_stored = False  # true once all that was made is in the location
@@ -74,16 +71,19 @@ class LocalRun:
             self.settings,
             catalogue=self.catalogue,
             will_store=True,
+            parse=self.settings.no_photos,
         )
-        products = self._distinct(products)
+        batches, written = self._distinct(products), list[Entry]()
         with ExitStack() as stack:
             if self.catalogue is not None:
-                self.writer = PartWriter(self.catalogue.store.write)
+                write = self.catalogue.store.write
+                self.writer = PartWriter(lambda kept: written.extend(write(kept)))
                 stack.callback(self._finish_writing, self.writer)
             if self.settings.no_photos:
                 text = TextRecordBuilder(self.job, pricer)
-                for record in map(text, products) if self.live else self.map_text(text, products):
-                    yield self._keep(record, None)
+                made = map_batches(text.records, batches, 1 if self.live else self.settings.threads)
+                for records in stack.enter_context(closing(made)):
+                    yield from self._keep_all([(record, None) for record in records])
                     self._check()
             else:
                 from hangtag.local_photos import PhotoRun, PhotoStages
@@ -100,9 +100,9 @@ class LocalRun:
                 )
                 self.backend, build = stages.engines.backend, stages.builder(self.job, pricer)
                 run = PhotoRun(stages, build, previews, self._keep, self._check, is_stored)
-                yield from stack.enter_context(closing(run)).records(products)
+                yield from stack.enter_context(closing(run)).records(chain.from_iterable(batches))
         if self.catalogue is not None:
-            self.catalogue.update()  # now, so that the next command and outside queries need not
+            self.catalogue.add(written)  # now, for the next command and outside queries
 
     def _finish_writing(self, writer: PartWriter[Kept]) -> None:
         writer.close()
@@ -112,21 +112,33 @@ class LocalRun:
         if self.writer:
             self.writer.check()
 
-    def _distinct(self, products: Iterator[Product]) -> Iterator[Product]:
-        with closing(KeySet()) as offers:
-            for product in products:
-                if offers.add(product.offer):
-                    yield product
-                else:
-                    self.skipped["repeated in the input"] += 1
+    def _distinct(self, products: Iterator[Product]) -> Iterator[list[Product]]:
+        with closing(KeySet()) as seen:
+            for batch in batches_of(products, 1 if self.live else BATCH):
+                firsts: dict[str, Product] = {}
+                for product in batch:
+                    firsts.setdefault(product.offer, product)
+                new = seen.add_all(list(firsts))
+                self.skipped["repeated in the input"] += len(batch) - len(new)
+                yield [product for offer, product in firsts.items() if offer in new]
 
     def _keep(self, record: Record, extras: Extras | None) -> Record:
-        """Stores it, unless the location has the very same. Called from any thread."""
-        if self.stored and (stored_at := self.stored.time_of(record)):
-            self.skipped["already done"] += 1
-            record = replace(record, processed_at=stored_at)
+        return self._keep_all([(record, extras)])[0]
+
+    def _keep_all(self, made: Sequence[Kept]) -> list[Record]:
+        """Stores each, unless the location has the very same. Called from any thread."""
+        if not (self.stored and self.writer):
+            return [record for record, _ in made]
+        new, done, shown = list[Kept](), list[Kept](), []
+        for record, extras in made:
+            if stored_at := self.stored.time_of(record):
+                record = replace(record, processed_at=stored_at)
+            (done if stored_at else new).append((record, extras))
+            shown.append((record, extras))
+        if done:
+            self.skipped["already done"] += len(done)
             if self.thumbnail_writer:
-                self.thumbnail_writer.add([(record, extras)])
-        elif self.writer:
-            self.writer.add([(record, extras)])
-        return self.stored.corrected(record, extras) if self.stored else record
+                self.thumbnail_writer.add(done)
+        if new:
+            self.writer.add(new)
+        return list(starmap(self.stored.corrected, shown))

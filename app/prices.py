@@ -122,7 +122,7 @@ def quoting(
     except UnclearValue as problem:
         raise HangtagError(f"--date {date}: {problem}") from None
     offers = map(partial(with_defaults, reading.defaults), read_listed(inputs, reading))
-    listed, pricer = choose_pricer(offers, live, settings, method, read_rates(rates))
+    listed, pricer = choose_pricer(offers, live, settings, method, read_rates(rates), parse=True)
     if date and not (isinstance(pricer, Pricer) and "trend|" in pricer.book.weights):
         log.warning("the book has no trend; `price fit` finds one in three months of offers")
 

@@ -6,9 +6,9 @@ import logging
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import date
 from itertools import accumulate, chain, groupby
 from pathlib import Path
@@ -25,7 +25,7 @@ from hangtag.market.files import FILE, ROOT, TABLES, CatalogueFiles
 from hangtag.market.rows import OFFERS
 from hangtag.market.segments import Piece, Segment, Span, plan
 from hangtag.market.snapshots import Snapshot
-from hangtag.market.tables import EMBEDDINGS, RECORDS, WRITING, Tables, problems_in
+from hangtag.market.tables import EMBEDDINGS, RECORDS, WRITING, Tables, problems_in, tables_of
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.records import digest
 from hangtag.shared.settings import Settings
@@ -39,6 +39,7 @@ log = logging.getLogger(__name__)
 
 # A replaced segment stays this long, for any command that is still reading it.
 GRACE_SECONDS = 3600
+FRESH_SECONDS = 10  # of a listing; what others wrote since then is little to take in again
 QUERY_MEMORY = "400MB"  # DuckDB spills past it, which keeps a command under 1 GB
 BATCH_ROWS = 25_000  # half a segment; old ones may have only a few rows that are wanted
 PROBLEMS_REPORTED = 20  # enough to see what is wrong, without flooding the terminal
@@ -105,19 +106,36 @@ class Catalogue:
         return cast(T, derived[name])
 
     def update(self) -> None:
+        self.listed_at = time.monotonic()
         # The catalogue's keys sort first, so every part of a listed segment is listed too.
         entries = list(self.store.blobs.entries(LISTED))
         self.files.stored = {one.key: one for one in entries if one.key.startswith(ROOT)}
         self.corrections.update([one for one in entries if correction_log.FILE.fullmatch(one.key)])
         others = ROOT, correction_log.ROOT
-        parts = sorted((e for e in entries if not e.key.startswith(others)), key=written_order)
+        self._take_in([one for one in entries if not one.key.startswith(others)])
+
+    def add(self, written: Sequence[Entry]) -> None:
+        """As `update`. After a short run it spares a second listing, which grows with history."""
+        if time.monotonic() - self.listed_at > FRESH_SECONDS:
+            self.update()
+        elif written:
+            self._take_in({one.key: one for one in (*self.parts, *written)}.values())
+
+    def _take_in(self, entries: Iterable[Entry]) -> None:
+        self.parts = parts = sorted(entries, key=written_order)
         existing = self.files.segments()
         groups = list(plan(parts, existing))
-        new = [part for one in chain(*groups) if not one.segment for part in one.parts]
-        if sum(part.size for part in new) > SLOW_BYTES:
-            log.info("adding %s parts to the catalogue, which is done once", f"{len(new):,}")
-        with self.explaining():
-            segments = list(map(self._segment, groups))
+        runs = [
+            [piece.parts[0] for piece in same]
+            for group in groups
+            for held, same in groupby(group, lambda piece: piece.segment)
+            if not held
+        ]
+        if sum(part.size for part in chain(*runs)) > SLOW_BYTES:
+            count = sum(map(len, runs))
+            log.info("adding %s parts to the catalogue, which is done once", f"{count:,}")
+        with self.explaining(), closing(tables_of(self.store, runs, self.settings.threads)) as new:
+            segments = [self._segment(group, new) for group in groups]
         starts = list(accumulate((one.rows for one in segments), initial=0))
         derived = self.derived if segments == self.segments else {}
         self.snapshot = self.files.newest_snapshot(parts)
@@ -139,19 +157,20 @@ class Catalogue:
             }
             self.files.delete(one.name for one in obsolete if one.span.first not in in_use)
 
-    def _segment(self, pieces: Sequence[Piece]) -> Segment:
+    def _segment(self, pieces: Sequence[Piece], new: Iterator[Tables]) -> Segment:
+        """`new` has the tables of each run of parts that no segment holds."""
         if len(pieces) == 1 and (segment := pieces[0].segment):
             if not self.files.is_stored(segment):
                 self.files.publish(segment)
             return segment
-        several = []
-        for held, same in groupby(pieces, lambda piece: piece.segment):
-            if held:
-                several.append(Tables.read([self.files.path(held, table) for table in TABLES]))
-            else:
-                several.append(Tables.of_parts(self.store, [one.parts[0] for one in same]))
-        tables = Tables.joined(several)
-        contents, days = tables.encoded(), compute.min_max(tables.offers["day"]).as_py()
+        tables = Tables.joined(
+            [
+                Tables.read([self.files.path(held, one) for one in TABLES]) if held else next(new)
+                for held, _ in groupby(pieces, lambda piece: piece.segment)
+            ]
+        )
+        contents = tables.encoded(self.settings.threads)
+        days = compute.min_max(tables.offers["day"]).as_py()
         segment = Segment(
             Span.of([part for piece in pieces for part in piece.parts]),
             first_day=days["min"] or date.min,
@@ -281,7 +300,12 @@ def rows_of(file: parquet.ParquetFile, rows: np.ndarray, columns: Sequence[str])
     """`rows` are sorted."""
     sizes = (file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))
     groups = split(rows, list(accumulate(sizes, initial=0)))
-    return [file.read_row_group(group, columns).take(within) for group, within in groups]
+    found = ((file.read_row_group(group, columns), within) for group, within in groups)
+    return [table if is_all(within, len(table)) else table.take(within) for table, within in found]
+
+
+def is_all(rows: np.ndarray, count: int) -> bool:
+    return np.array_equal(rows, np.arange(count))
 
 
 def fetch(database: DuckDBPyConnection, query: str, *values: object) -> pa.Table:

@@ -51,20 +51,21 @@ class CatalogueFiles:
 
     def segments(self) -> dict[Segment, float]:
         """The whole ones, with when each was written."""
-        found = {}
+        found, first = {}, f"{ROOT}{TABLES[0]}/"
         for entries in (self.cached, self.stored):
             for key, entry in entries.items():
-                segment = Segment.named(key.rpartition("/")[2])
-                if segment and all(self._is_in(entries, segment, table) for table in TABLES):
+                segment = Segment.named(key.removeprefix(first)) if key.startswith(first) else None
+                if segment and self._is_in(entries, segment):
                     found[segment] = entry.modified
         return found
 
     @staticmethod
-    def _is_in(entries: Mapping[str, Entry], segment: Segment, table: str) -> bool:
-        return is_whole(entries, f"{ROOT}{table}/{segment.name}", segment.size_of(table))
+    def _is_in(entries: Mapping[str, Entry], segment: Segment) -> bool:
+        name = segment.name
+        return all(is_whole(entries, f"{ROOT}{one}/{name}", segment.size_of(one)) for one in TABLES)
 
     def is_stored(self, segment: Segment) -> bool:
-        return all(self._is_in(self.stored, segment, table) for table in TABLES)
+        return self._is_in(self.stored, segment)
 
     def path(self, segment: Segment, table: str) -> Path:
         return self._path(f"{ROOT}{table}/{segment.name}", segment.size_of(table))

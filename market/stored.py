@@ -2,16 +2,18 @@
 
 import threading
 from datetime import UTC, date, datetime, timedelta
+from itertools import compress
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from hangtag.market.catalogue import Catalogue, any_day, fetch
 from hangtag.market.corrections.overlay import NewRecords
 from hangtag.market.identity import content_key
 from hangtag.market.rows import day_of, plain_rows
 from hangtag.market.selection import Selected, Selection
-from hangtag.pricing.listings import Listing, Listings, key_of
+from hangtag.pricing.listings import KEY_FIELDS, Key, Listing, Listings
 from hangtag.shared.ledger.checkpoints import job_start
 from hangtag.shared.records import Color, Garment, Product, Record, timestamp
 from hangtag.shared.storage.results import Extras
@@ -33,14 +35,23 @@ def add_stored(catalogue: Catalogue, listings: Listings) -> None:
     selected = Selected(catalogue, Selection(per="product", priced=True))
     others = ["day", "processed_at", *APPEARANCE]
     for table in selected.tables([*PRODUCT.values(), *others]):
-        cells = plain_rows(table.select(["title", "id", "shop", "country", "day", "processed_at"]))
-        table = table.filter(
-            [listings.may_keep(key_of(*key), day, time) for *key, day, time in cells]
-        )
+        keys = keys_in(table)
+        if listings.one_in > 1:  # most rows are then left out, and their times need not be read
+            table = table.filter(pa.array(sampled := list(map(listings.is_sampled, keys))))
+            keys = list(compress(keys, sampled))
+        times = plain_rows(table.select(["day", "processed_at"]))
+        table = table.filter(pa.array(map(listings.may_keep, keys, times), pa.bool_()))
         rows = plain_rows(table.select(list(PRODUCT.values()))), plain_rows(table.select(others))
         for values, (day, time, *appearance) in zip(*rows, strict=True):
             product = Product(**dict(zip(PRODUCT, values, strict=True)))
             listings.add_listing(Listing(day, time, product, garments_of(*appearance)))
+    pa.default_memory_pool().release_unused()  # some 50 MB, which the fit cannot use
+
+
+def keys_in(table: pa.Table) -> list[Key]:
+    """As `listings.key_of` makes them."""
+    columns = (table[name].fill_null("").to_pylist() for name in KEY_FIELDS)
+    return list(zip(*columns, strict=True))
 
 
 def garments_of(*cells: Any) -> list[Garment]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -102,7 +102,7 @@ class RecordBuilder:
     def kept(self, detected: DetectedProduct) -> Kept:
         product, title, outcome = detected
 
-        def record(**fields: object) -> Record:
+        def record(**fields: Any) -> Record:
             return Record.of(
                 product, job=self.job, options=self.options, versions=self.versions, **fields
             )

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import compress
+from itertools import compress, repeat
 from typing import Any
 
+from hangtag.pricing.item import category_of
 from hangtag.pricing.market_book import AnyPricer
 from hangtag.pricing.quotes import price_flags
 from hangtag.shared.records import (
@@ -17,10 +18,10 @@ from hangtag.shared.records import (
     Product,
     Record,
     Versions,
+    timestamp,
 )
 from hangtag.shared.taxonomy import ZONE_OF
-from hangtag.text.lexicon import Category, category_in
-from hangtag.text.words import title_words
+from hangtag.text.lexicon import Category
 
 OPTIONS = Options(no_photos=True)
 
@@ -39,10 +40,6 @@ def garment_named(superclass: str, subclass: str | None) -> Garment:
     )
 
 
-def category_of(product: Product) -> Category:
-    return category_in(title_words(product.title, product.brand), product.category)
-
-
 @dataclass(frozen=True)
 class TextRecordBuilder:
     job: str
@@ -56,24 +53,22 @@ class TextRecordBuilder:
     def __call__(self, product: Product, error: Failure | None = None) -> Record:
         if error:
             return Record.of(product, status="failed", error=error, **self.common)
-        named = category_of(product)
-        price = self.pricer.quote(product) if named.superclass in ZONE_OF else None
-        return self._record(product, named, price)
+        return self.records([product])[0]
 
     def records(self, products: Sequence[Product]) -> list[Record]:
-        """The same as one by one, in less time."""
         named = list(map(category_of, products))
         is_garment = [one.superclass in ZONE_OF for one in named]
         quoted = iter(self.pricer.quotes(list(compress(products, is_garment))))
         prices = (next(quoted) if wanted else None for wanted in is_garment)
-        return list(map(self._record, products, named, prices))
+        common = self.common | {"processed_at": timestamp()}
+        return list(map(text_record, products, named, prices, repeat(common)))
 
-    def _record(self, product: Product, named: Category, price: Price | None) -> Record:
-        if price is None:
-            flags = [UNKNOWN_CATEGORY_FLAG] * (named.superclass is None)
-            return Record.of(product, status="no_garment", flags=flags, **self.common)
-        garments = [garment_named(named.superclass, named.subclass)]
-        flags = price_flags(product, price)
-        return Record.of(
-            product, status="ok", garments=garments, price=price, flags=flags, **self.common
-        )
+
+def text_record(
+    product: Product, named: Category, price: Price | None, common: dict[str, Any]
+) -> Record:
+    if price is None:
+        flags = [UNKNOWN_CATEGORY_FLAG] * (named.superclass is None)
+        return Record.of(product, status="no_garment", flags=flags, **common)
+    garments, flags = [garment_named(named.superclass, named.subclass)], price_flags(product, price)
+    return Record.of(product, status="ok", garments=garments, price=price, flags=flags, **common)

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from hangtag.pricing.item import category_of
 from hangtag.shared.records import Garment, Product, Record
-from hangtag.text.lexicon import category_in
-from hangtag.text.words import title_words
 
 # Past this, listings are sampled evenly: more would barely move a price, and cost over 700 MB.
 MAX_LISTINGS = 150_000
+KEY_FIELDS = "title", "id", "shop", "country"
+
+type Key = tuple[str, ...]
 
 
 class Listing(NamedTuple):
@@ -24,7 +26,7 @@ class Listings:
     """What it holds in the end does not depend on the order that offers came in."""
 
     def __init__(self) -> None:
-        self.newest: dict[tuple[str, ...], Listing] = {}
+        self.newest: dict[Key, Listing] = {}
         self.today = f"{datetime.now(UTC):%Y-%m-%d}"
         self.offers, self.one_in = 0, 1
         self.has_prices = False
@@ -39,23 +41,20 @@ class Listings:
 
     def add_listing(self, listing: Listing) -> None:
         self.offers += 1
-        product = listing.product
-        key = key_of(product.title, product.id, product.shop, product.country)
-        if not self._is_sampled(key):
+        if not self.is_sampled(key := key_of(listing.product)):
             return
         self.has_prices |= has_price(listing)
         if (held := self.newest.get(key)) is None or rank(listing) > rank(held):
             self.newest[key] = listing
         while len(self.newest) > MAX_LISTINGS:
             self.one_in *= 2
-            self.newest = {key: one for key, one in self.newest.items() if self._is_sampled(key)}
+            self.newest = {key: one for key, one in self.newest.items() if self.is_sampled(key)}
 
-    def may_keep(self, key: tuple[str, ...], day: str, processed_at: str) -> bool:
-        """False for a listing that is sure to be left out, and so need not be read."""
-        held = self.newest.get(key)
-        return rank(held)[:3] <= (True, day, processed_at) if held else self._is_sampled(key)
+    def may_keep(self, key: Key, when: tuple[str, ...]) -> bool:
+        """False if a listing of that day and time is sure to lose, and so need not be read."""
+        return not (held := self.newest.get(key)) or rank(held)[:3] <= (True, *when)
 
-    def _is_sampled(self, key: tuple[str, ...]) -> bool:
+    def is_sampled(self, key: Key) -> bool:
         return self.one_in == 1 or zlib.crc32(f"{key[0]}{key[1]}".encode()) % self.one_in == 0
 
     def sorted(self) -> list[Listing]:
@@ -66,8 +65,8 @@ class Listings:
         ]
 
 
-def key_of(title: str | None, id: str, shop: str | None, country: str | None) -> tuple[str, ...]:
-    return title or "", id, shop or "", country or ""
+def key_of(product: Product) -> Key:
+    return tuple([getattr(product, name) or "" for name in KEY_FIELDS])
 
 
 def has_price(listing: Listing) -> bool:
@@ -79,4 +78,4 @@ def rank(listing: Listing) -> tuple[bool, str, str, str]:
 
 
 def names_category(product: Product) -> bool:
-    return bool(category_in(title_words(product.title, product.brand), product.category).superclass)
+    return bool(category_of(product).superclass)

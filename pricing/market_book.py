@@ -28,6 +28,7 @@ from hangtag.text.brands import Brands
 FORMAT = 1
 # With fewer, a shop says less of a brand than the starter book does from another country or decade.
 TELLING_SHOP_OFFERS = 50
+CACHED_BY_FOLD = 2048  # a few batches; a fold has too few products for many to share a cell
 POOLS_CACHED = 16384  # those of some thousand brands and their shops, for a feed in any order
 
 
@@ -107,8 +108,8 @@ class MarketBook(Struct, frozen=True, kw_only=True, dict=True):
                 folds.add(self.folds[at])
         return folds
 
-    def fit(self, number: int) -> PriceBook:
-        slot = lru_cache(CACHED)(lambda name: self.pool(name).slot(without=number))
+    def fit(self, number: int, cached: int = CACHED) -> PriceBook:
+        slot = lru_cache(cached)(lambda name: self.pool(name).slot(without=number))
         slots = Lookup(self.slots.members, slot)
         # A currency with no rate is only known from its prices.
         lost = [name for name in self.unrated if f"currency|{name}" not in slots]
@@ -130,8 +131,9 @@ class MarketPricer:
         self.fit = cache(self._fit)
 
     def _fit(self, number: int) -> Pricer:
-        book = self.book.fit(number)
-        return Pricer(book, "slots", self.prior.own_rates, self.prior, self.book.prior_words)
+        cached = CACHED if number == len(self.book.calibrations) - 1 else CACHED_BY_FOLD
+        book, prior = self.book.fit(number, cached), self.prior
+        return Pricer(book, "slots", prior.own_rates, prior, self.book.prior_words, cached)
 
     def _choose(self, product: Product, garments: Sequence[Garment]) -> tuple[Pricer, Item]:
         item = item_of(product, self.brands)

@@ -37,7 +37,7 @@ WORDS_EXPLAINED = 5  # as many as a reader takes in
 WIDE_OPEN = 0.9
 # Cents or a wrong currency make 100 times, and that is still this far off after an error of three.
 IMPLAUSIBLE_RATIO = 30
-CACHED = 65536  # about 50 MB of baselines at most
+CACHED = 32768  # cells; about 80 MB with their displays and slots
 NOTHING: Table = {}
 # By how a slot's term begins.
 FACTOR_OF = {"bas": "base", "sup": "subclass", "sub": "subclass", "bra": "brand", "cou": "country"}
@@ -89,13 +89,14 @@ class Pricer:
         rates: Mapping[str, float] = NOTHING,
         prior: Pricer | None = None,
         prior_words: float = 1,
+        cached: int = CACHED,
     ) -> None:
         self.book, self.method, self.prior, self.prior_words = book, method, prior, prior_words
         self.own_rates = book.own_rates | dict(rates)
-        self.surroundings = lru_cache(CACHED)(partial(surroundings_of, book))
-        self.baseline = lru_cache(CACHED)(self._baseline)
-        self.display = lru_cache(CACHED)(self._display)
-        self.interval = lru_cache(CACHED)(self._interval)
+        self.surroundings = lru_cache(cached)(partial(surroundings_of, book))
+        self.baseline = lru_cache(cached)(self._baseline)
+        self.display = lru_cache(cached)(self._display)
+        self.interval = lru_cache(cached)(self._interval)
 
     @property
     def version(self) -> str:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -11,6 +12,7 @@ from hangtag.pricing.item import Item
 from hangtag.pricing.terms import evidence_slots, slot_names
 
 MIN_QUARTILE_OFFERS = 5  # those of fewer would give single offers away
+NO_FOLD = 255
 MARKETS_NAMED = 4  # more would not fit in a table's cell
 
 type Crawl = tuple[str, str]  # a country and a month
@@ -44,13 +46,6 @@ def where_and_when(crawls: tuple[Crawl, ...]) -> tuple[str, str, str, str]:
     return markets_text(countries), years, first, max(months)
 
 
-def quartiles(prices: Iterable[float]) -> tuple[float, ...]:
-    if len(ordered := sorted(prices)) < MIN_QUARTILE_OFFERS:
-        return ()
-    places = (divmod(n * (len(ordered) - 1), 4) for n in (1, 2, 3))
-    return tuple(round(ordered[i] + (ordered[i + 1] - ordered[i]) * r / 4, 2) for i, r in places)
-
-
 class Cell(Struct, array_like=True, gc=False):
     """The offers that are in all the same slots."""
 
@@ -62,17 +57,28 @@ class Cell(Struct, array_like=True, gc=False):
 class Pool(Struct, gc=False):
     """The offers of one slot, which every fit sums up without a fold of its own."""
 
-    prices: list[float]
-    folds: list[int]
+    prices: Sequence[float]  # sorted
+    folds: bytes
     crawls: dict[Crawl, int | None]  # with its fold, if all its offers are in one
 
-    def slot(self, without: int | None = None) -> Slot | None:
-        prices, crawls = self.prices, tuple(self.crawls)
-        if without is not None:
-            prices = [p for p, fold in zip(prices, self.folds, strict=True) if fold != without]
-            if without in self.crawls.values():
-                crawls = tuple(crawl for crawl in crawls if self.crawls[crawl] != without)
-        return Slot(len(prices), quartiles(prices), *where_and_when(crawls)) if prices else None
+    def slot(self, without: int = NO_FOLD) -> Slot | None:
+        if not (offers := len(self.folds) - self.folds.count(without)):
+            return None
+        crawls = tuple(crawl for crawl, fold in self.crawls.items() if fold != without)
+        quartiles = []
+        for quarter in (1, 2, 3) if offers >= MIN_QUARTILE_OFFERS else ():
+            rank, rest = divmod(quarter * (offers - 1), 4)
+            at = self.place_of(rank, without)
+            low, high = self.prices[at], self.prices[self.place_of(0, without, at + 1)]
+            quartiles.append(round(low + (high - low) * rest / 4, 2))
+        return Slot(offers, tuple(quartiles), *where_and_when(crawls))
+
+    def place_of(self, rank: int, without: int, start: int = 0) -> int:
+        """Of the price that has `rank` others before it from `start`, not counting that fold's."""
+        end = start + rank + 1
+        while skipped := self.folds.count(without, start, end):
+            start, end = end, end + skipped
+        return end - 1
 
 
 class SlotIndex(Struct, dict=True):
@@ -100,11 +106,11 @@ class SlotIndex(Struct, dict=True):
         return dict(members)
 
     def pool(self, name: str) -> Pool:
-        pool = Pool([], [], {})
+        offers, crawls = list[tuple[float, int]](), dict[Crawl, int | None]()
         for cell in self.members.get(name, ()):
-            pool.prices += cell.prices
-            pool.folds += cell.folds
+            offers += zip(cell.prices, cell.folds, strict=True)
             crawl, first = (cell.fields[3], cell.fields[5]), cell.folds[0]
-            if pool.crawls.setdefault(crawl, first) != first or len(set(cell.folds)) > 1:
-                pool.crawls[crawl] = None
-        return pool
+            if crawls.setdefault(crawl, first) != first or len(set(cell.folds)) > 1:
+                crawls[crawl] = None
+        offers.sort(key=itemgetter(0))
+        return Pool([price for price, _ in offers], bytes(map(itemgetter(1), offers)), crawls)

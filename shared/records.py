@@ -177,12 +177,12 @@ class Record(Listing, frozen=True, kw_only=True):
     options: Options
 
     @classmethod
-    def of(cls, product: Product, **outcome: Any) -> Record:
+    def of(cls, product: Product, processed_at: str = "", **outcome: Any) -> Record:
         return cls(
             **product.listing_fields(),
             listed_price=product.price,
             listed_currency=product.currency,
-            processed_at=timestamp(),
+            processed_at=processed_at or timestamp(),
             **outcome,
         )
 

@@ -24,6 +24,7 @@ from hangtag.cli.training.evaluate import evaluate
 from hangtag.cli.training.label import label
 from hangtag.cli.training.train import train
 from hangtag.shared.errors import HangtagError
+from hangtag.shared.parallel import allow_forking
 
 INTERRUPTED = 130  # as shells report SIGINT
 
@@ -78,6 +79,8 @@ class WithoutPandas:
 def main() -> None:
     if sys.argv[1:2] not in (["train"], ["label"], ["evaluate"]):  # their libraries may use it
         sys.meta_path.insert(0, WithoutPandas())
+    if sys.argv[1:2] not in (["serve"], ["worker"], ["exporter"]):
+        allow_forking()
     # Work is spread over cores by our own threads; a library's pool would only spin beside them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(20_000)  # at Python's 2,000, looking for cycles is 4% of a run without photos

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
 from hangtag.cli.options import (
     book_option,
@@ -26,7 +27,9 @@ from hangtag.cli.output import (
     skipped_text,
     writing,
 )
+from hangtag.shared.batches import batches_of
 from hangtag.shared.errors import HangtagError
+from hangtag.shared.parallel import map_batches
 from hangtag.shared.settings import Settings
 
 if TYPE_CHECKING:
@@ -136,7 +139,6 @@ def quote(
     """Print a price for each row of FEED, or stored results with new prices."""
     from hangtag import prices
     from hangtag.books import is_live
-    from hangtag.cli.parallel import on_all_cores
     from hangtag.producer.feeds.inputs import check_exists
 
     check_exists(inputs)
@@ -153,9 +155,13 @@ def quote(
     listed = chain([first], listed)
     quotes = prices.quoted(quoter, listed, live)
     with writing(out) as file:
-        if kind == "jsonl":
-            found = quotes if live else on_all_cores(quoter, listed, settings.threads)
-            print_lines(found, live, "", file)
+        if kind == "jsonl" and live:
+            print_lines(quotes, live, "", file)
+        elif kind == "jsonl":
+            encode, batches = msgspec.json.Encoder().encode_lines, batches_of(listed)
+            blocks = map_batches(lambda some: [encode(quoter(some))], batches, settings.threads)
+            file.writelines(chain.from_iterable(blocks))
+            file.flush()
         elif kind == "table":
             from hangtag.cli.display import QuoteTable
 

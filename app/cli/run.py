@@ -5,7 +5,6 @@ import sys
 import time
 from collections import Counter
 from contextlib import closing
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -78,7 +77,6 @@ def run(
 
     from hangtag.books import is_live
     from hangtag.cli.display import RecordTable, progress_bar
-    from hangtag.cli.parallel import records_on_all_cores
     from hangtag.local import LocalRun
 
     preview = kind is None and settings.results
@@ -91,8 +89,7 @@ def run(
 
         products = noting_signatures(products, signed)
     live = any(map(is_live, inputs))
-    map_text = partial(records_on_all_cores, threads=settings.threads)
-    local = LocalRun(products, settings, job, live, map_text)
+    local = LocalRun(products, settings, job, live)
     bar = progress_bar(table.console if table else None)
     task = bar.add_task("", total=None if bar.disable else estimate_count(inputs))
     statuses: Counter[str] = Counter()

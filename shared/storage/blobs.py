@@ -25,6 +25,10 @@ class Entry(NamedTuple):
     version: str = ""  # changes when the content does
     modified: float = 0  # a Unix time
 
+    @classmethod
+    def of(cls, key: str, stat: os.stat_result) -> Entry:
+        return cls(key, stat.st_size, str(stat.st_mtime_ns), stat.st_mtime)
+
 
 class Folder:
     def __init__(self, location: str) -> None:
@@ -41,10 +45,12 @@ class Folder:
         if write and not os.access(self.root, os.W_OK):
             raise HangtagError(f"{self.root}: no permission to write")
 
-    def put(self, key: str, content: bytes) -> None:
+    def put(self, key: str, content: bytes) -> Entry:
         try:
             with atomic_write(self.root / key) as file:
                 file.write(content)
+                file.flush()
+                return Entry.of(key, os.fstat(file.fileno()))
         except OSError as error:
             raise HangtagError(f"cannot write to {self.root}: {error.strerror}") from error
 
@@ -88,7 +94,7 @@ class Folder:
                 except FileNotFoundError:
                     continue
                 if os.access(entry.path, os.R_OK):
-                    yield Entry(key, stat.st_size, str(stat.st_mtime_ns), stat.st_mtime)
+                    yield Entry.of(key, stat)
                 else:
                     log.warning("%s is skipped: no permission to read it", entry.path)
 

@@ -22,7 +22,7 @@ class PartWriter[Item]:
     After a failed write, `check` and `close` raise.
     """
 
-    def __init__(self, write: Callable[[Sequence[Item]], None]) -> None:
+    def __init__(self, write: Callable[[Sequence[Item]], object]) -> None:
         self.write = write
         self.pending: list[Pending[Item]] = []
         self.buffered = 0

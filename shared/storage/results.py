@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import batched
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 PART = re.compile(r"(.*/)?part-[^/]*\.jsonl")
 # Since 0.3, a part's name ends with its number of records, so that a cut one is noticed.
 RECORD_COUNT = re.compile(r"-n(\d{1,9})\.jsonl$")
-DAY = re.compile(r"day=([\d-]+)/[^/]*$")
+DAY = re.compile(r"day=([\d-]+)$")
 EMBEDDINGS = re.compile(r"(.*/)?_embeddings-[^/]*\.msgpack")
 LINES_REPORTED = 3  # of one part; a foreign file may have millions
 
@@ -58,9 +58,14 @@ def check_job_name(job: str) -> str:
     return job
 
 
+@lru_cache(maxsize=64)
+def day_in(folder: str) -> str:
+    return day[1] if (day := DAY.search(folder)) else ""
+
+
 def written_order(entry: Entry) -> tuple[str, str, str]:
-    day = DAY.search(entry.key)
-    return day[1] if day else "", entry.key.rpartition("/")[2], entry.key
+    folder, _, name = entry.key.rpartition("/")
+    return day_in(folder), name, entry.key
 
 
 def embeddings_key(part: str) -> str:
@@ -105,10 +110,10 @@ class ResultStore:
 
         return ThumbnailStore(self.blobs)
 
-    def write(self, kept: Sequence[Kept]) -> None:
+    def write(self, kept: Sequence[Kept]) -> list[Entry]:
         """One part for each job among them, with its embeddings if it has any."""
         self.write_thumbnails(kept)  # first, so that whoever finds a record finds its thumbnail
-        now, encode = datetime.now(UTC), msgspec.json.Encoder().encode_lines
+        now, encode, parts = datetime.now(UTC), msgspec.json.Encoder().encode_lines, []
         for job in dict.fromkeys(record.job for record, _ in kept):
             ours = [(record, extras or Extras()) for record, extras in kept if record.job == job]
             folder, name = f"job={job}/day={now:%Y-%m-%d}", f"{now:%H%M%S%f}-{secrets.token_hex(4)}"
@@ -117,7 +122,8 @@ class ResultStore:
             if vectors := {r.offer: extras.embedding for r, extras in ours if extras.embedding}:
                 stored = StoredEmbeddings(vectors, embeddings.PROJECTION, embeddings.FORMAT)
                 self.blobs.put(embeddings_key(part), msgspec.msgpack.encode(stored))
-            self.blobs.put(part, encode([record for record, _ in ours]))
+            parts.append(self.blobs.put(part, encode([record for record, _ in ours])))
+        return parts
 
     def write_thumbnails(self, kept: Sequence[Kept]) -> None:
         """Never an error: they are only pictures, and the next crawl stores what is lacking."""

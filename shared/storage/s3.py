@@ -3,8 +3,10 @@
 import base64
 import hashlib
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from boto3.exceptions import RetriesExceededError
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.response import StreamingBody
+from botocore.session import get_session
 from urllib3.exceptions import HTTPError
 
 from hangtag.shared.credentials import without_password
@@ -40,7 +43,11 @@ class Bucket:
             raise HangtagError("an s3:// address takes no password; set the AWS_* variables")
         self.prefix = f"{prefix}/" if prefix else ""
         with self.explaining():
-            self.client = boto3.Session().client("s3", config=CONFIG)
+            session = get_session()
+            # Its own parser of times takes most of a listing, and only a listing's are used.
+            parsers = session.get_component("response_parser_factory")
+            parsers.set_parser_defaults(timestamp_parser=str)
+            self.client = boto3.Session(botocore_session=session).client("s3", config=CONFIG)
 
     @contextmanager
     def explaining(self, key: str = "") -> Iterator[None]:
@@ -62,12 +69,13 @@ class Bucket:
         if write:
             self.put(PROBE, b"")
 
-    def put(self, key: str, content: bytes) -> None:
+    def put(self, key: str, content: bytes) -> Entry:
         md5 = base64.b64encode(hashlib.md5(content, usedforsecurity=False).digest()).decode()
         with self.explaining(key):
-            self.client.put_object(
+            answer = self.client.put_object(
                 Bucket=self.bucket, Key=self.prefix + key, Body=content, ContentMD5=md5
             )
+        return Entry(key, len(content), answer.get("ETag", ""), time.time())
 
     def get(self, key: str, span: range | None = None) -> bytes:
         """The whole object, or those bytes of it."""
@@ -102,4 +110,5 @@ class Bucket:
             for page in pages.paginate(Bucket=self.bucket, Prefix=self.prefix + prefix):
                 for one in page.get("Contents", []):
                     if named.fullmatch(key := one["Key"].removeprefix(self.prefix)):
-                        yield Entry(key, one["Size"], one["ETag"], one["LastModified"].timestamp())
+                        modified = datetime.fromisoformat(str(one["LastModified"]))
+                        yield Entry(key, one["Size"], one["ETag"], modified.timestamp())

@@ -20,6 +20,7 @@ from hangtag.market import segments, snapshots
 from hangtag.market.files import TABLES, CatalogueFiles
 from hangtag.market.rows import day_of
 from hangtag.market.selection import Selected, Selection
+from hangtag.market.tables import BATCH_BYTES
 from hangtag.shared.errors import HangtagError
 from hangtag.shared.storage.blobs import Folder
 from hangtag.shared.storage.results import decode_record
@@ -131,6 +132,45 @@ def test_an_update_that_is_killed_or_raced_changes_no_answer(tmp_path):
     racing = [subprocess.Popen([HANGTAG, "changes", tmp_path], stdout=-1) for _ in range(4)]
     assert [len(process.communicate()[0].splitlines()) for process in racing] == [3] * 4
     assert len(files_in(tmp_path)) == len(TABLES)
+
+
+def test_processes_make_the_catalogue_that_one_makes(tmp_path):
+    for number in range(12):
+        crawl(tmp_path, number, {f"{n:0>999}": 50 - number for n in range(400)})
+    os.truncate(parts_in(tmp_path)[-2], 5000)
+
+    def made(threads):
+        shutil.rmtree(tmp_path / "_catalogue", ignore_errors=True)
+        done = subprocess.run(
+            [HANGTAG, "changes", tmp_path],
+            env=os.environ | {"HANGTAG_THREADS": threads},
+            capture_output=True,
+            check=True,
+        )
+        return done.stdout, done.stderr, {path: path.read_bytes() for path in files_in(tmp_path)}
+
+    assert sum(path.stat().st_size for path in parts_in(tmp_path)) > 4 * BATCH_BYTES
+    alone = made("1")
+    assert b"is cut off" in alone[1] and made("2") == alone
+
+
+@pytest.mark.parametrize("kind", [Folder, Bucket])
+def test_a_short_run_lists_once_and_leaves_nothing_to_take_in(kind, request, tmp_path, monkeypatch):
+    location = str(tmp_path / "out")
+    if kind is Bucket:
+        location = "s3://hangtag/short"
+        for name, value in request.getfixturevalue("minio").env.items():
+            monkeypatch.setenv(name, value)
+    monkeypatch.setattr(catalogues, "FRESH_SECONDS", 3600)
+    crawl(location, 0, {"a": 10})
+    with mock.patch.object(
+        catalogues.Catalogue, "update", autospec=True, side_effect=catalogues.Catalogue.update
+    ) as update:
+        list(hangtag.run([{"id": "b", "title": "jeans"}], no_photos=True, out=location))
+    assert update.call_count == 1
+    with mock.patch.object(kind, "get", autospec=True, side_effect=kind.get) as get:
+        assert [one.id for one in hangtag.results(location)] == ["a", "b"]
+    assert not [call for call in get.call_args_list if call.args[1].endswith(".jsonl")]
 
 
 def test_small_segments_are_merged_and_the_old_ones_go_later(tmp_path, monkeypatch):

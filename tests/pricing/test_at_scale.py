@@ -29,6 +29,24 @@ def test_records_made_in_bulk_are_those_made_one_by_one(tmp_path):
     assert len(alone) == 2700 and records("2") == alone
 
 
+def test_reading_each_title_once_changes_no_price(tmp_path, monkeypatch):
+    offers = list(market(400))
+    spellings = [None, "???", "Alias", "Acme Kids", "Polo"]
+    for number, offer in enumerate(offers[::3]):
+        offer |= {"brand": spellings[number % 5], "gender": "Women", "category": "Women > Coats"}
+        offer["title"] = ["Acme polo - Red", "no idea", offer["title"]][number % 3]
+    (brands := tmp_path / "brands.csv").write_text("alias,brand\nAlias,Acme\n")
+
+    def prices():
+        records = hangtag.run(offers, no_photos=True, brands=brands)
+        quotes = hangtag.quote(offers, brands=brands, date="2031-05-01")
+        return [(one.price, one.garments) for one in records], list(quotes)
+
+    once = prices()
+    monkeypatch.setattr("hangtag.books.parse_all", lambda products, _: products)
+    assert prices() == once
+
+
 @pytest.mark.parametrize("buckets", [1, 16])
 def test_sieving_out_rare_words_changes_no_book(monkeypatch, tmp_path, buckets):
     offers = [

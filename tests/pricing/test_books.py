@@ -14,8 +14,9 @@ import hangtag
 from hangtag.pricing.book import PriceBook
 from hangtag.pricing.fitting.assessment import mann_whitney
 from hangtag.pricing.fitting.products import products_of
+from hangtag.pricing.item import Item
 from hangtag.pricing.rates import rate
-from hangtag.pricing.slots import quartiles
+from hangtag.pricing.slots import SlotIndex
 from tests.support.helpers import EXAMPLES, json_lines
 from tests.support.helpers import hangtag as command
 from tests.support.market import market
@@ -184,7 +185,17 @@ def test_statistics_agree_with_scipy_and_numpy(values):
         for g in range(3)
     ]
     assert mann_whitney(groups, values) == pytest.approx([test.pvalue for test in tests])
-    assert quartiles(values.tolist()) == pytest.approx(np.quantile(values, [0.25, 0.5, 0.75]))
+
+
+@given(st.lists(st.tuples(st.integers(1, 99), st.integers(0, 2)), max_size=40), st.integers(0, 3))
+def test_a_slot_has_the_quartiles_of_the_offers_outside_a_fold(offers, without):
+    items = [Item("top", "", "acme", "US", "USD", "")] * len(offers)
+    index = SlotIndex.of(items, [price for price, _ in offers], [fold for _, fold in offers])
+    slot = index.pool("brand|acme").slot(without)
+    kept = [price for price, fold in offers if fold != without]
+    assert (slot.offers if slot else 0) == len(kept)
+    expected = np.quantile(kept, [0.25, 0.5, 0.75]).tolist() if len(kept) >= 5 else []
+    assert list(slot.quartiles if slot else ()) == pytest.approx(expected)
 
 
 def test_the_starter_book_prices_no_brand_as_high_street():

@@ -3,12 +3,15 @@
 import csv
 import os
 import random
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import astuple
 from datetime import date, timedelta
 from itertools import batched, cycle
 from pathlib import Path
+from statistics import median
 
 import click
 from msgspec.structs import replace
@@ -23,6 +26,7 @@ from tests.support.helpers import EXAMPLES, HANGTAG
 from tools.servers import Minio
 
 DAYS, SHOPS = 30, 10
+ANY = re.compile(".*")
 REPLACED, REPRICED = 0.01, 0.03  # of the products, each day
 
 
@@ -66,28 +70,44 @@ def show(name: str, cost: Cost, more: str = "") -> Cost:
     return cost
 
 
-def measure(count: int, root: str, folder: Path, released: str | None) -> None:
-    """Days 1, 2 and 30 are real runs. The days between are the examples' records, relabelled."""
-    print(f"{DAYS} days of {count:,} products in {root}")
-    location, one = f"{root}/{count}", folder / "one.csv"
-    examples = cycle(record for record in hangtag.run(EXAMPLES / "feed.csv") if record.price)
-    store, costs = ResultStore(location, write=True), {}
-    for day, rows in enumerate(crawls(folder, count), 1):
-        if day == DAYS:
-            show("taking in 27 days", cost_of(HANGTAG, "changes", location))
-        if day in (1, 2, DAYS):
-            feed = write_feed(folder / "feed.csv", rows)
-            costs[day] = cost = cost_of(HANGTAG, "run", feed, "--no-photos", "--out", location)
-            show(f"run --no-photos, day {day}", cost, f"{count / cost.seconds:,.0f} products/s")
-            continue
-        for part in batched(rows, PART_RECORDS, strict=False):
-            store.write([(relabelled(next(examples), row), None) for row in part])
-    print(f"  day {DAYS} over day 2: {costs[DAYS].seconds / costs[2].seconds:.2f}")
+def in_turn(rounds: int, arguments: list[object], *runs: tuple[Path, str]) -> list[Cost]:
+    """The median cost of each feed into its location, which is put back between the rounds.
 
-    write_feed(one, [rows[0] | {"id": "one", "image_url": str(EXAMPLES / "images/jeans.jpg")}])
+    They take turns, as a shared machine's speed drifts by more than they differ.
+    """
+    costs: list[list[Cost]] = [[] for _ in runs]
+    for left in reversed(range(rounds)):
+        for (feed, location), found in zip(runs, costs, strict=True):
+            blobs = ResultStore(location, write=True).blobs
+            before = {entry.key for entry in blobs.entries(ANY)}
+            found.append(cost_of(HANGTAG, "run", feed, *arguments, "--out", location))
+            for key in {entry.key for entry in blobs.entries(ANY)} - before if left else ():
+                blobs.delete(key)
+    return [Cost(*map(median, zip(*map(astuple, one), strict=True))) for one in costs]
+
+
+def measure(count: int, root: str, folder: Path, released: str | None, rounds: int) -> None:
+    """Day 2 follows a real run, and day 30 the examples' records, relabelled for 29 days."""
+    print(f"{DAYS} days of {count:,} products in {root}")
+    young, location, one = f"{root}/young", f"{root}/old", folder / "one.csv"
+    examples = cycle(record for record in hangtag.run(EXAMPLES / "feed.csv") if record.price)
+    store, feeds = ResultStore(location, write=True), {}
+    for day, rows in enumerate(crawls(folder, count), 1):
+        if day in (1, 2, DAYS):
+            feeds[day] = write_feed(folder / f"{day}.csv", rows)
+        for part in batched(rows if day < DAYS else (), PART_RECORDS, strict=False):
+            store.write([(relabelled(next(examples), row), None) for row in part])
+    show(f"taking in {DAYS - 1} days", cost_of(HANGTAG, "changes", location))
+    costs = in_turn(1, ["--no-photos"], (feeds[1], young))
+    costs += in_turn(rounds, ["--no-photos"], (feeds[2], young), (feeds[DAYS], location))
+    for day, cost in zip(feeds, costs, strict=True):
+        show(f"run --no-photos, day {day}", cost, f"{count / cost.seconds:,.0f} products/s")
+    print(f"  day {DAYS} over day 2: {costs[2].seconds / costs[1].seconds:.2f}")
+
     for flags in ([], ["--no-photos"]):
-        empty = cost_of(HANGTAG, "run", one, *flags, "--out", f"{root}/empty{count}{len(flags)}")
-        cost = cost_of(HANGTAG, "run", one, *flags, "--out", location)
+        new = {"id": f"one{len(flags)}", "image_url": str(EXAMPLES / "images/jeans.jpg")}
+        write_feed(one, [rows[0] | new])
+        empty, cost = in_turn(3, [*flags], (one, f"{root}/empty{len(flags)}"), (one, location))
         ratio = f"{cost.seconds / empty.seconds:.2f} times an empty location's"
         show(f"one product {' '.join(flags)}", cost, ratio)
     export = ["results", location, "--out", folder / "all.parquet"]
@@ -119,7 +139,8 @@ def measure(count: int, root: str, folder: Path, released: str | None) -> None:
 @click.option("--count", "counts", multiple=True, default=[30_000, 300_000], show_default=True)
 @click.option("--s3", is_flag=True, help="In MinIO on localhost, not in a folder.")
 @click.option("--released", metavar="COMMAND", help="An earlier hangtag, to compare exports with.")
-def main(counts: tuple[int, ...], s3: bool, released: str | None) -> None:
+@click.option("--rounds", default=3, show_default=True, help="Of days 2 and 30.")
+def main(counts: tuple[int, ...], s3: bool, released: str | None, rounds: int) -> None:
     for count in counts:
         with ExitStack() as stack:
             root = folder = stack.enter_context(tempfile.TemporaryDirectory())
@@ -127,7 +148,7 @@ def main(counts: tuple[int, ...], s3: bool, released: str | None) -> None:
                 minio = stack.enter_context(Minio())
                 os.environ |= minio.env
                 root = "s3://hangtag"
-            measure(count, root, Path(folder), released)
+            measure(count, root, Path(folder), released, rounds)
 
 
 if __name__ == "__main__":

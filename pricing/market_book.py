@@ -28,7 +28,7 @@ from hangtag.text.brands import Brands
 FORMAT = 1
 # With fewer, a shop says less of a brand than the starter book does from another country or decade.
 TELLING_SHOP_OFFERS = 50
-CACHED_BY_FOLD = 2048  # a few batches; a fold has too few products for many to share a cell
+CACHED_BY_FOLD = 1024  # two batches; a fold has too few products for many to share a cell
 POOLS_CACHED = 16384  # those of some thousand brands and their shops, for a feed in any order
 
 

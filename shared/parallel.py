@@ -7,6 +7,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
@@ -26,6 +27,14 @@ def allow_forking() -> None:
     """For a process that is ours alone. A server's threads, or a caller's, may hold any lock."""
     global _may_fork
     _may_fork = sys.platform == "linux"
+
+
+def _release_freed_memory() -> None:
+    """Or it stays with the parent, while each process that uses it again gets a copy."""
+    import ctypes
+
+    with suppress(AttributeError):  # only glibc holds on to it
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _end_with_parent() -> None:
@@ -62,6 +71,7 @@ def map_batches[Item, Result](
     from multiprocessing import get_context
 
     gc.freeze()
+    _release_freed_memory()
     sys.stdout.flush()  # or each process would write its copy of the buffer
     pending, problem, fork = deque[Any](), None, get_context("fork")
     try:

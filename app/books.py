@@ -1,5 +1,6 @@
 """Chooses the price book: the one that is named, or else one fitted on the user's own market."""
 
+import gc
 import logging
 import os
 import tempfile
@@ -13,7 +14,7 @@ from hangtag.market.last_book import LastBook
 from hangtag.pricing.book import STARTER_NAME, PriceBook, starter_book
 from hangtag.pricing.identity import parse_all
 from hangtag.pricing.listings import Listings
-from hangtag.pricing.market_book import AnyPricer, MarketPricer
+from hangtag.pricing.market_book import AnyPricer, MarketBook, MarketPricer
 from hangtag.pricing.pricer import Method, Pricer
 from hangtag.producer.feeds.cells import text_of
 from hangtag.producer.feeds.columns import simplified
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+COMPACTED_FROM = 50_000  # listings; a fit of fewer leaves under 150 MB behind
 ALIAS_COLUMNS = ("alias", "brand")
 
 
@@ -209,6 +211,11 @@ def choose_pricer[T: Product | Record](
             return offers, Pricer(starter_book())
     catalogue = catalogue_at(settings) if catalogue is None else catalogue
     sources = [] if live else ["the input"]
-    return offers, default_pricer(
-        listings, aliases, settings, rates, sources, catalogue, will_store
-    )
+    pricer = default_pricer(listings, aliases, settings, rates, sources, catalogue, will_store)
+    if isinstance(pricer, MarketPricer) and len(listings.newest) >= COMPACTED_FROM:
+        # The book lies scattered among the fit's remains, so a fork would copy nearly every page.
+        content = pricer.book.content
+        del pricer, listings
+        gc.collect()
+        pricer = MarketPricer(MarketBook.decode(content), Pricer(starter_book(), rates=rates))
+    return offers, pricer

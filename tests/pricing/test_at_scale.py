@@ -29,7 +29,7 @@ def test_records_made_in_bulk_are_those_made_one_by_one(tmp_path):
     assert len(alone) == 2700 and records("2") == alone
 
 
-def test_reading_each_title_once_changes_no_price(tmp_path, monkeypatch):
+def test_reading_each_title_once_and_compacting_the_book_change_no_price(tmp_path, monkeypatch):
     offers = list(market(400))
     spellings = [None, "???", "Alias", "Acme Kids", "Polo"]
     for number, offer in enumerate(offers[::3]):
@@ -43,6 +43,7 @@ def test_reading_each_title_once_changes_no_price(tmp_path, monkeypatch):
         return [(one.price, one.garments) for one in records], list(quotes)
 
     once = prices()
+    monkeypatch.setattr("hangtag.books.COMPACTED_FROM", 0)
     monkeypatch.setattr("hangtag.books.parse_all", lambda products, _: products)
     assert prices() == once
 

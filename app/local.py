@@ -113,8 +113,10 @@ class LocalRun:
             self.writer.check()
 
     def _distinct(self, products: Iterator[Product]) -> Iterator[list[Product]]:
+        # Products may carry their photos, which are too large to read ahead.
+        size = BATCH if self.settings.no_photos and not self.live else 1
         with closing(KeySet()) as seen:
-            for batch in batches_of(products, 1 if self.live else BATCH):
+            for batch in batches_of(products, size):
                 firsts: dict[str, Product] = {}
                 for product in batch:
                     firsts.setdefault(product.offer, product)

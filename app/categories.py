@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from hangtag.pricing.item import category_of
 from hangtag.producer.feeds.cells import text_of
 from hangtag.producer.feeds.columns import simplified
 from hangtag.producer.feeds.inputs import Input, read_inputs
@@ -17,7 +18,6 @@ from hangtag.shared.settings import Settings
 from hangtag.shared.taxonomy import OTHER, SUPERCLASS_OF, ZONE_OF
 from hangtag.text.classifier import Label, TextClassifier
 from hangtag.text.labels import CHUNK, LEXICON, label_of, labels_of
-from hangtag.text.lexicon import category_in
 from hangtag.text.words import title_words, words_of
 
 NEEDS = ("title", "category")
@@ -50,7 +50,7 @@ def classify(
     products = read_inputs(inputs, reading, Settings.load())
     if not model.models:
         for product in products:
-            found = category_in(title_words(product.title, product.brand), product.category)
+            found = category_of(product)
             yield classified(product, labels_of(found))
     while chunk := list(islice(products, CHUNK)):
         answers = model.classify([classifier_words(product) for product in chunk], threshold)

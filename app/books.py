@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-COMPACTED_FROM = 50_000  # listings; a fit of fewer leaves under 150 MB behind
+COMPACTED_FROM = 50_000  # listings; with fewer, a run is far from 1 GB as it is
 ALIAS_COLUMNS = ("alias", "brand")
 
 

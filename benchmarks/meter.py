@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-SAMPLE_SECONDS = 1  # reading a large process's memory map takes some 10 ms
+SAMPLE_SECONDS = 1  # reading memory maps takes CPU time from the command
 
 
 def children_of(pid: str) -> list[str]:

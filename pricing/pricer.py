@@ -37,7 +37,7 @@ WORDS_EXPLAINED = 5  # as many as a reader takes in
 WIDE_OPEN = 0.9
 # Cents or a wrong currency make 100 times, and that is still this far off after an error of three.
 IMPLAUSIBLE_RATIO = 30
-CACHED = 16384  # cells; about 40 MB with their displays and slots
+CACHED = 16384  # cells; each forked process has its own, and a run is to stay under 1 GB
 NOTHING: Table = {}
 # By how a slot's term begins.
 FACTOR_OF = {"bas": "base", "sup": "subclass", "sub": "subclass", "bra": "brand", "cou": "country"}
